@@ -1,0 +1,100 @@
+package sheaf
+
+import "context"
+
+// A Buffer collects items and hands them to its handler in batches. Delivery is
+// at least once. Close it to send what it still holds.
+type Buffer[T any] struct {
+	shell  shell[unkeyed, T]
+	sizeOf func(T) int
+}
+
+// New returns a buffer that sends its batches to handler.
+//
+// The handler runs on a goroutine and under a context of the buffer's own. It
+// may keep the batch, but not change it. An error, a panic or runtime.Goexit
+// fails the attempt; see package backoff for marks that steer the retry. With
+// the context that it was given, the handler may add to its own buffer past the
+// backlog limits.
+func New[T any](handler func(ctx context.Context, batch []T) error, cfg Config[T]) (*Buffer[T], error) {
+	if handler == nil {
+		return nil, errNilHandler
+	}
+	settings, err := resolve[T](cfg)
+	if err != nil {
+		return nil, err
+	}
+	b := &Buffer[T]{sizeOf: cfg.SizeOf}
+	send := func(ctx context.Context, _ unkeyed, batch []T) error { return handler(ctx, batch) }
+	b.shell.init(settings, unkeyedHooks(cfg, send, func(items []T) []T { return items }))
+	b.shell.pin()
+	return b, nil
+}
+
+// Add accepts item, or returns an error and does not. If the backlog is full it
+// follows Config.Overflow. The context bounds only the wait for room.
+func (b *Buffer[T]) Add(ctx context.Context, item T) error {
+	s, size := &b.shell, 0
+	if b.sizeOf != nil {
+		if size = b.sizeOf(item); !s.allows(size) {
+			return s.refuseSize(size, 1)
+		}
+	}
+	s.mu.LockPatiently()
+	if s.machine.Append(s.lane, item, size) {
+		s.mu.Unlock()
+		return nil
+	}
+	return s.addOne(ctx, unkeyed{}, item, size)
+}
+
+// TryAdd is like Add, but returns ErrFull where Add would wait.
+func (b *Buffer[T]) TryAdd(item T) error { return b.Add(noWait, item) }
+
+// AddAll is like Add for a group, which is accepted whole or not at all, and
+// stays adjacent. A group larger than the backlog limits waits until the
+// backlog is empty. The buffer does not keep the slice.
+func (b *Buffer[T]) AddAll(ctx context.Context, items ...T) error {
+	return b.shell.addAll(ctx, unkeyed{}, items, b.sizeOf)
+}
+
+// Flush sends the items accepted before the call without further waiting, and
+// returns once each has been delivered, given up, shed or cancelled. It returns
+// sooner if none of them can move, because the buffer is halted or a kept batch
+// has failed another round, or if ctx ends. The buffer goes on either way.
+//
+// The error is an *UndeliveredError. It counts the covered items that are left,
+// and all that were given up and not yet reported by a flush.
+func (b *Buffer[T]) Flush(ctx context.Context) error {
+	return undelivered(b.shell.flush(ctx, nil), itself[T])
+}
+
+// Close refuses further adds and flushes. If ctx has a deadline, a kept batch
+// is retried until then. When ctx ends or nothing can move, Close cancels the
+// handler's context and returns an *UndeliveredError for all that is left. It
+// waits for callbacks, but not for a handler that ignores its context.
+//
+// A later Close or Flush waits for the first Close, and returns its outcome
+// without the items.
+func (b *Buffer[T]) Close(ctx context.Context) error {
+	return undelivered(b.shell.close(ctx), itself[T])
+}
+
+// Cancel removes and returns the waiting items, and before them those of a kept
+// or halted batch between rounds. It leaves a running round alone, and neither
+// resumes nor closes the buffer.
+func (b *Buffer[T]) Cancel() []T { return cancel(&b.shell, nil, itself[T]) }
+
+// Resume ends a halt, and gives the halted batch another round.
+func (b *Buffer[T]) Resume() { b.shell.resume(nil) }
+
+// Len returns the number of items waiting.
+func (b *Buffer[T]) Len() int { return int(b.Stats().Queued) }
+
+// Pending reports whether any item is waiting or under way.
+func (b *Buffer[T]) Pending() bool { return b.shell.pending() }
+
+// Stats returns the accounts.
+func (b *Buffer[T]) Stats() Stats { return b.shell.stats() }
+
+func itself[T any](_ unkeyed, item T) T { return item }

@@ -1,0 +1,3 @@
+module github.com/sheaf/sheaf
+
+go 1.25.0

@@ -1,0 +1,88 @@
+package container
+
+const maxPage = 256
+
+// A Deque is a queue of values that can also be shortened from the back. It
+// grows by pages, so it never copies and has little slack at any size.
+type Deque[E any] struct {
+	first, last *page[E]
+	spare       *page[E] // saves an allocation when the queue moves on by a page
+	len         int
+}
+
+type page[E any] struct {
+	prev, next *page[E]
+	values     []E
+	head       int
+}
+
+// Len returns the number of values.
+func (d *Deque[E]) Len() int { return d.len }
+
+// Front returns the first value, which must exist.
+func (d *Deque[E]) Front() *E { return &d.first.values[d.first.head] }
+
+// Back returns the last value, which must exist.
+func (d *Deque[E]) Back() *E { return &d.last.values[len(d.last.values)-1] }
+
+// Push adds e at the back.
+func (d *Deque[E]) Push(e E) {
+	if d.last == nil || len(d.last.values) == cap(d.last.values) {
+		d.addPage()
+	}
+	d.last.values = append(d.last.values, e)
+	d.len++
+}
+
+// PopFront removes and returns the first value, which must exist.
+func (d *Deque[E]) PopFront() E {
+	e := d.vacate(d.Front())
+	d.first.head++
+	d.dropIfEmpty(d.first)
+	return e
+}
+
+// PopBack removes and returns the last value, which must exist.
+func (d *Deque[E]) PopBack() E {
+	e := d.vacate(d.Back())
+	d.last.values = d.last.values[:len(d.last.values)-1]
+	d.dropIfEmpty(d.last)
+	return e
+}
+
+func (d *Deque[E]) vacate(place *E) (e E) {
+	e, *place = *place, e
+	d.len--
+	return e
+}
+
+func (d *Deque[E]) addPage() {
+	p, size := d.spare, min(max(2*d.len, 2), maxPage)
+	if p == nil || cap(p.values) < size/2 {
+		p = &page[E]{values: make([]E, 0, size)}
+	}
+	if p.prev = d.last; p.prev == nil {
+		d.first = p
+	} else {
+		p.prev.next = p
+	}
+	d.last, d.spare = p, nil
+}
+
+func (d *Deque[E]) dropIfEmpty(p *page[E]) {
+	if p.head < len(p.values) {
+		return
+	}
+	if p.prev == nil {
+		d.first = p.next
+	} else {
+		p.prev.next = p.next
+	}
+	if p.next == nil {
+		d.last = p.prev
+	} else {
+		p.next.prev = p.prev
+	}
+	*p = page[E]{values: p.values[:0]}
+	d.spare = p
+}

@@ -1,0 +1,78 @@
+package engine
+
+import "math/bits"
+
+// A load is a number of items and their total size. Sizes come from the user,
+// so the total has 128 bits.
+type load struct {
+	items               int
+	bytesLow, bytesHigh uint64
+}
+
+func (l *load) add(items, bytes int) {
+	var carry uint64
+	l.items += items
+	l.bytesLow, carry = bits.Add64(l.bytesLow, uint64(bytes), 0)
+	l.bytesHigh += carry
+}
+
+func (l *load) remove(items, bytes int) {
+	var borrow uint64
+	l.items -= items
+	l.bytesLow, borrow = bits.Sub64(l.bytesLow, uint64(bytes), 0)
+	l.bytesHigh -= borrow
+}
+
+// room returns what is left of limit, which is negative past it.
+func (l *load) room(limit Limit) Limit {
+	switch {
+	case limit.Bytes == Unlimited:
+	case l.bytesHigh > 0 || l.bytesLow > uint64(limit.Bytes):
+		limit.Bytes = -1
+	default:
+		limit.Bytes -= int(l.bytesLow)
+	}
+	limit.Items -= l.items
+	return limit
+}
+
+// full reports whether limit has been reached.
+func (l *load) full(limit Limit) bool {
+	room := l.room(limit)
+	return room.Items <= 0 || room.Bytes <= 0
+}
+
+// over reports whether limit has been passed. A lone item is never too much.
+func (l *load) over(limit Limit) bool {
+	room := l.room(limit)
+	return l.items > 1 && (room.Items < 0 || room.Bytes < 0)
+}
+
+// admits reports whether a group fits. One that is larger than the whole limit
+// would wait forever, so an empty load admits anything.
+func (l *load) admits(group, limit Limit) bool {
+	room := l.room(limit)
+	return l.items == 0 || group.Items <= room.Items && group.Bytes <= room.Bytes
+}
+
+// A Group is the items of one add.
+type Group[T any] struct {
+	Items []T
+	Sizes []int // one for each item, or none
+}
+
+func (g Group[T]) size(i int) int {
+	if len(g.Sizes) == 0 {
+		return 0
+	}
+	return g.Sizes[i]
+}
+
+// extent returns the group's count and size. The size stops at Unlimited.
+func (g Group[T]) extent() Limit {
+	extent := Limit{Items: len(g.Items)}
+	for _, size := range g.Sizes {
+		extent.Bytes += min(size, Unlimited-extent.Bytes)
+	}
+	return extent
+}

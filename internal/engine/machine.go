@@ -1,0 +1,236 @@
+// Package engine decides what is accepted, sent, retried and given up, and
+// keeps the accounts. It is a state machine: it has no clock, lock or
+// goroutine, and it runs no user code. Its caller passes in the time, and
+// afterwards carries out what Running, Next, Deadline and Woken ask for.
+//
+// Items wait in lanes, one for each key. A batch cut from a lane is a Flight
+// until it is delivered or given up. Every change of state ends in step, the
+// one place that decides what happens next.
+package engine
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/sheaf/sheaf/internal/container"
+	"github.com/sheaf/sheaf/internal/retry"
+)
+
+// The errors that the machine itself gives. Package sheaf documents them.
+var (
+	ErrClosed  = errors.New("sheaf: closed")
+	ErrFull    = errors.New("sheaf: backlog is full")
+	ErrHalted  = errors.New("sheaf: halted")
+	ErrInDoubt = errors.New("sheaf: outcome unknown")
+)
+
+// Unlimited lifts a limit.
+const Unlimited = math.MaxInt
+
+// Time counts nanoseconds on the caller's monotonic clock.
+type Time = int64
+
+// Never is the deadline that does not come.
+const Never Time = math.MaxInt64
+
+// After returns t+d, or Never if that overflows.
+func After(t Time, d time.Duration) Time { return t + min(Time(d), Never-t) }
+
+// Overflow says what an add does to a full backlog.
+type Overflow int
+
+// The overflow policies.
+const (
+	Block Overflow = iota
+	DropOldest
+	DropNewest
+)
+
+// FailurePolicy says what follows a failed round of attempts.
+type FailurePolicy int
+
+// The failure policies.
+const (
+	Keep FailurePolicy = iota + 1
+	Discard
+	Halt
+)
+
+// A Limit bounds a number of items and their total size.
+type Limit struct{ Items, Bytes int }
+
+// Config holds checked settings, with no zero standing for a default.
+type Config[T any] struct {
+	Batch     Limit
+	Backlog   Limit // for all lanes together
+	Lane      Limit // for each lane's backlog
+	MaxWait   time.Duration
+	Runners   int // attempts and callbacks running at once
+	LaneSlots int // flights of one lane
+	Overflow  Overflow
+	OnFailure FailurePolicy
+	Retry     retry.Policy
+	Reuse     bool // batch slices may be recycled
+	Spares    int  // the most slices to keep for that
+	DropHook  bool // the caller takes undelivered items, so flushes do not
+
+	// Settled, if set, is told how each item ended, exactly once. That counts
+	// as reporting a loss. It may call Wake and nothing else.
+	Settled func(items []T, err error)
+}
+
+// Stats mirrors sheaf.Stats, which documents it.
+type Stats struct {
+	Accepted, Delivered, Failed, Dropped, Canceled, Queued, Sending int64
+	Refused, Retries                                                int64
+	BySize, ByBytes, ByFlush, ByTime, ByBacklog                     int64
+}
+
+// A Machine is the state of one buffer. It is not safe for concurrent use.
+type Machine[K comparable, T any] struct {
+	// What Append touches comes first, to share a cache line.
+	load     load  // the backlogs, and the flights charged to them
+	room     Limit // what Append may add to load without a decision
+	accepted int64
+
+	cfg    Config[T]
+	now    Time
+	closed bool
+	stats  Stats
+
+	lanes     laneIndex[K, T]
+	ready     container.List[Lane[K, T]]   // need only a runner
+	starved   container.List[Lane[K, T]]   // have an add that needs only shared room
+	lingering container.Agenda[Lane[K, T]] // need only their front item's deadline
+	byAge     container.Agenda[Lane[K, T]] // under DropOldest, by front item
+
+	running   int // runners in use
+	uncharged int // see park
+	runQueue  container.List[Flight[K, T]]
+	pausing   container.Agenda[Flight[K, T]]
+
+	finished  container.List[Flush[K, T]]
+	debtors   int  // lanes with an unreported loss
+	forgotten loss // unreported, of lanes that were too many to keep
+
+	woken, lastWoken *Signal
+
+	storage      storage[T]
+	spareFlights container.Stock[*Flight[K, T]]
+}
+
+// Init prepares a zero machine, which must not be copied afterwards.
+func (m *Machine[K, T]) Init(cfg Config[T]) {
+	m.cfg = cfg
+	m.storage.cfg = &m.cfg
+}
+
+// step follows a change to l through to all its consequences.
+func (m *Machine[K, T]) step(l *Lane[K, T]) {
+	m.review(l)
+	m.dispatch()
+}
+
+// dispatch does whatever has become possible. Adds go before starts, to make
+// the batches as full as they can be.
+func (m *Machine[K, T]) dispatch() {
+	for m.concludeOne() || m.admitOne() || m.startOne() {
+		continue
+	}
+	m.room = m.load.room(m.cfg.Backlog)
+	if m.closed || m.starved.Len() > 0 {
+		m.room = Limit{}
+	}
+	if m.Idle() {
+		m.storage.spares.Release()
+		m.spareFlights.Release()
+		m.lanes.spares.Release()
+	}
+}
+
+// advanceTo keeps time from going back when callers read the clock out of turn.
+func (m *Machine[K, T]) advanceTo(now Time) { m.now = max(m.now, now) }
+
+// Deadline returns when Tick must next be called, or Never.
+func (m *Machine[K, T]) Deadline() Time {
+	deadline := Never
+	if l, due := m.lingering.First(); l != nil {
+		deadline = due
+	}
+	if f, end := m.pausing.First(); f != nil {
+		deadline = min(deadline, end)
+	}
+	return deadline
+}
+
+// Tick acts on the deadlines that have come.
+func (m *Machine[K, T]) Tick(now Time) {
+	m.advanceTo(now)
+	for f, end := m.pausing.First(); f != nil && end <= m.now; f, end = m.pausing.First() {
+		m.pauseUntil(f, end)
+		m.review(f.lane)
+	}
+	for l, due := m.lingering.First(); l != nil && due <= m.now; l, due = m.lingering.First() {
+		m.review(l)
+	}
+	m.dispatch()
+}
+
+// Idle reports whether no item is waiting or under way.
+func (m *Machine[K, T]) Idle() bool { return m.load.items == 0 && m.stats.Sending == 0 }
+
+// Stats returns the accounts.
+func (m *Machine[K, T]) Stats() Stats {
+	stats := m.stats
+	stats.Accepted = m.accepted
+	stats.Queued += int64(m.load.items)
+	return stats
+}
+
+// settle closes the account of items under the given counter.
+func (m *Machine[K, T]) settle(counter *int64, items []T, err error) {
+	*counter += int64(len(items))
+	if m.cfg.Settled != nil {
+		m.cfg.Settled(items, err)
+	}
+}
+
+// A Signal is how a blocked caller is told to go on.
+type Signal struct {
+	C      chan struct{}
+	Reused bool // C has room for one value and is sent to; otherwise it is closed
+	next   *Signal
+}
+
+// Wake queues s for the next call of Woken.
+func (m *Machine[K, T]) Wake(s *Signal) {
+	if m.woken == nil {
+		m.woken = s
+	} else {
+		m.lastWoken.next = s
+	}
+	m.lastWoken = s
+}
+
+// Woken hands over the queued signals as a chain, which may be nil.
+func (m *Machine[K, T]) Woken() *Signal {
+	first := m.woken
+	if first != nil {
+		m.woken, m.lastWoken = nil, nil
+	}
+	return first
+}
+
+// Raise wakes the callers on a chain from Woken. It does not touch the machine.
+func (s *Signal) Raise() {
+	for s != nil {
+		this := s
+		s, this.next = this.next, nil
+		if this.Reused {
+			this.C <- struct{}{}
+		} else {
+			close(this.C)
+		}
+	}
+}

@@ -1,0 +1,105 @@
+// Package retry holds the arithmetic and the error marks that package backoff
+// and the engine share.
+package retry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// NoJitter is the Jitter that asks for exact pauses.
+const NoJitter = -1
+
+// Policy mirrors backoff.Policy, which documents it.
+type Policy struct {
+	Attempts int
+	Initial  time.Duration
+	Max      time.Duration
+	Jitter   float64
+	RetryIf  func(err error, attempt int) bool
+}
+
+// Resolve checks p and fills in its defaults. An error starts with the name of
+// the field at fault.
+func (p Policy) Resolve() (Policy, error) {
+	switch {
+	case p.Attempts < 0:
+		return p, fmt.Errorf("%s is negative: %d", "Attempts", p.Attempts)
+	case p.Initial < 0:
+		return p, fmt.Errorf("%s is negative: %v", "Initial", p.Initial)
+	case p.Max < 0:
+		return p, fmt.Errorf("%s is negative: %v", "Max", p.Max)
+	case p.Max > 0 && p.Initial > p.Max:
+		return p, fmt.Errorf("%s (%v) is longer than Max (%v)", "Initial", p.Initial, p.Max)
+	case p.Jitter != NoJitter && (p.Jitter < 0 || p.Jitter > 1 || math.IsNaN(p.Jitter)):
+		return p, fmt.Errorf("%s is %v, not NoJitter or between 0 and 1", "Jitter", p.Jitter)
+	}
+	p.Attempts = cmp.Or(p.Attempts, 5)
+	p.Initial = cmp.Or(p.Initial, 100*time.Millisecond)
+	p.Max = cmp.Or(p.Max, max(30*time.Second, p.Initial))
+	p.Jitter = max(cmp.Or(p.Jitter, 0.25), 0)
+	return p, nil
+}
+
+// Pause returns the nth pause of a resolved policy, counting from 1.
+func (p Policy) Pause(n int) time.Duration {
+	pause := p.Max
+	if doublings := n - 1; p.Initial <= p.Max>>doublings {
+		pause = p.Initial << doublings
+	}
+	// Cutting the range at Max, not the result, keeps clients spread out there.
+	spread := min(time.Duration(float64(pause/2)*p.Jitter)*2, pause)
+	if spread <= 0 {
+		return pause
+	}
+	return pause - spread + time.Duration(rand.Uint64N(uint64(spread)+uint64(min(spread, p.Max-pause))))
+}
+
+// Hopeless reports whether err, from the given attempt, must not be retried.
+// It runs user code.
+func (p Policy) Hopeless(err error, attempt int) bool {
+	return IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err, attempt)
+}
+
+type permanentError struct{ error }
+
+func (e *permanentError) Unwrap() error { return e.error }
+
+// Permanent marks a non-nil err as not worth retrying.
+func Permanent(err error) error { return &permanentError{err} }
+
+// IsPermanent reports whether err carries the mark of Permanent.
+func IsPermanent(err error) bool {
+	var mark *permanentError
+	return errors.As(err, &mark)
+}
+
+type afterError struct {
+	error
+	pause time.Duration
+}
+
+func (e *afterError) Unwrap() error { return e.error }
+
+// After marks a non-nil err with the least pause before the next attempt.
+func After(pause time.Duration, err error) error { return &afterError{err, pause} }
+
+// Asked returns the longest pause that any After mark in err's tree asks for.
+func Asked(err error) time.Duration {
+	var longest time.Duration
+	switch e := err.(type) { //nolint:errorlint // errors.As would stop at the first mark.
+	case *afterError:
+		longest = max(e.pause, Asked(e.error))
+	case interface{ Unwrap() error }:
+		longest = Asked(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, inner := range e.Unwrap() {
+			longest = max(longest, Asked(inner))
+		}
+	}
+	return longest
+}

@@ -1,0 +1,159 @@
+package sheaf
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/sheaf/sheaf/internal/alarm"
+	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/lock"
+	"github.com/sheaf/sheaf/internal/retry"
+)
+
+// unkeyed is the key of the only lane of a Buffer or Batcher.
+type unkeyed struct{}
+
+// A shell gives the engine a lock, a clock and goroutines, and runs the user's
+// code outside that lock. Every type in this package is a front for one.
+type shell[K comparable, T any] struct {
+	// Fixed by init.
+	hooks[K, T]
+	lane      *engine.Lane[K, T] // the only lane, if there are no keys
+	largest   int                // the size of the largest item allowed
+	sheds     bool
+	answers   bool   // each item's caller hears how it ended
+	workLoop  func() // s.work, bound once so that starting it allocates nothing
+	handling  origin // of the handler's contexts
+	notifying origin // of the callbacks' contexts
+	interrupt context.CancelCauseFunc
+
+	waiters   sync.Pool
+	callbacks sync.WaitGroup
+
+	mu       lock.Mutex
+	machine  engine.Machine[K, T]
+	alarm    alarm.Alarm
+	workers  int
+	contexts contextSupply
+	shedLog  shedLog
+	closure  *closure[K, T] // set by the first Close
+}
+
+// hooks are the user's code and the settings for running it.
+type hooks[K comparable, T any] struct {
+	send    func(ctx context.Context, key K, batch []T) error
+	onError func(ctx context.Context, key K, err error)
+	onDrop  func(ctx context.Context, n *engine.Notice[K, T])
+	policy  retry.Policy
+	timeout time.Duration
+	logger  *slog.Logger
+}
+
+// unkeyedHooks adapts cfg to a shell that stores its items as S.
+func unkeyedHooks[S, T any](cfg Config[T], send func(context.Context, unkeyed, []S) error, unwrap func([]S) []T) hooks[unkeyed, S] {
+	h := hooks[unkeyed, S]{send: send, timeout: cfg.Timeout, logger: cfg.Logger}
+	if cfg.OnError != nil {
+		h.onError = func(ctx context.Context, _ unkeyed, err error) { cfg.OnError(ctx, err) }
+	}
+	if cfg.OnDrop != nil {
+		h.onDrop = func(ctx context.Context, n *engine.Notice[unkeyed, S]) {
+			items := unwrap(n.Items)
+			cfg.OnDrop(ctx, items, dropReason(n, items))
+		}
+	}
+	return h
+}
+
+func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) {
+	s.hooks = h
+	s.policy = cfg.Retry
+	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
+	s.sheds = cfg.Overflow != engine.Block
+	s.answers = cfg.Settled != nil
+	s.workLoop = s.work
+	s.notifying = origin{context.Background(), &s.notifying}
+	s.handling.owner = &s.notifying
+	s.handling.Context, s.interrupt = context.WithCancelCause(context.Background())
+	s.machine.Init(cfg)
+	s.alarm = alarm.New(s.ring)
+}
+
+func (s *shell[K, T]) pin() {
+	var only K
+	s.lane = s.machine.Pin(only)
+}
+
+func (s *shell[K, T]) laneOf(key K) *engine.Lane[K, T] {
+	if s.lane != nil {
+		return s.lane
+	}
+	return s.machine.Lane(key)
+}
+
+// enter takes the lock for a call into the engine, and returns the time.
+func (s *shell[K, T]) enter() engine.Time {
+	now := s.alarm.Now()
+	s.mu.Lock()
+	return now
+}
+
+// leave releases the lock and carries out what the engine has decided.
+func (s *shell[K, T]) leave() {
+	m := &s.machine
+	if m.Idle() {
+		s.alarm.Stop()
+	} else {
+		s.alarm.RingBy(m.Deadline())
+	}
+	missing := max(m.Running()-s.workers, 0)
+	s.workers += missing
+	woken := m.Woken()
+	s.mu.Unlock()
+
+	woken.Raise()
+	for range missing {
+		go s.workLoop()
+	}
+}
+
+func (s *shell[K, T]) ring() {
+	now := s.enter()
+	s.alarm.Stop()
+	s.machine.Tick(now)
+	s.leave()
+}
+
+func (s *shell[K, T]) resume(key *K) {
+	s.machine.Resume(key, s.enter())
+	s.leave()
+}
+
+// cancel returns the items that it removes from s, as export presents them.
+func cancel[K comparable, S, T any](s *shell[K, S], key *K, export func(K, S) T) (all []T) {
+	s.machine.Cancel(key, s.enter(), func(key K, items []S) {
+		all = appendExported(all, key, items, export)
+	})
+	s.leave()
+	return all
+}
+
+func appendExported[K comparable, S, T any](all []T, key K, items []S, export func(K, S) T) []T {
+	for _, item := range items {
+		all = append(all, export(key, item))
+	}
+	return all
+}
+
+func (s *shell[K, T]) stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats(s.machine.Stats())
+}
+
+func (s *shell[K, T]) pending() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.machine.Idle()
+}

@@ -1,0 +1,114 @@
+package sheaf
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/engine"
+)
+
+// noWait is the context by which TryAdd is an Add.
+var noWait context.Context = impatient{context.Background()}
+
+type impatient struct{ context.Context }
+
+func (s *shell[K, T]) allows(size int) bool { return uint(size) <= uint(s.largest) }
+
+// refuseSize refuses n items because one of them has the given size.
+func (s *shell[K, T]) refuseSize(size, n int) error {
+	s.mu.Lock()
+	s.machine.Refuse(n)
+	s.mu.Unlock()
+	if size < 0 {
+		return fmt.Errorf("sheaf: SizeOf returned %d", size)
+	}
+	return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, s.largest)
+}
+
+func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(T) int) error {
+	g := engine.Group[T]{Items: items}
+	if sizeOf != nil {
+		g.Sizes = make([]int, 0, 128) // on the stack
+		for _, item := range items {
+			size := sizeOf(item)
+			if !s.allows(size) {
+				return s.refuseSize(size, len(items))
+			}
+			g.Sizes = append(g.Sizes, size)
+		}
+	}
+	s.mu.LockPatiently()
+	if s.machine.AppendGroup(s.laneOf(key), g) {
+		s.mu.Unlock()
+		return nil
+	}
+	return s.add(ctx, key, g)
+}
+
+// addOne is add for a single item.
+func (s *shell[K, T]) addOne(ctx context.Context, key K, item T, size int) error {
+	return s.add(ctx, key, engine.Group[T]{Items: []T{item}, Sizes: []int{size}})
+}
+
+// add takes g through the engine. It is called with the lock, and releases it.
+func (s *shell[K, T]) add(ctx context.Context, key K, g engine.Group[T]) error {
+	accepted, err := s.machine.Add(s.laneOf(key), g, false, s.alarm.Now())
+	s.leave()
+	switch {
+	case accepted || err != nil:
+		return err
+	case s.inside(ctx):
+		now := s.enter()
+		_, err = s.machine.Add(s.laneOf(key), g, true, now)
+		s.leave()
+		return err
+	case s.sheds:
+		return s.addShedding(key, g)
+	}
+	return s.addWaiting(ctx, key, g)
+}
+
+func (s *shell[K, T]) addShedding(key K, g engine.Group[T]) error {
+	now := s.enter()
+	shed, notices, err := s.machine.AddShedding(s.laneOf(key), g, now)
+	unlogged := 0
+	if s.onDrop == nil && !s.answers {
+		unlogged = s.shedLog.count(shed, now)
+	}
+	s.callbacks.Add(len(notices))
+	s.leave()
+	s.logShed(unlogged)
+	s.notifyAll(notices)
+	return err
+}
+
+func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g engine.Group[T]) error {
+	w, ok := s.waiters.Get().(*engine.Waiter[K, T])
+	if !ok {
+		w = &engine.Waiter[K, T]{Signal: engine.Signal{C: make(chan struct{}, 1), Reused: true}}
+	}
+	// Holding the caller's slice instead would move every variadic call to the heap.
+	w.Items, w.Sizes = append(w.Items, g.Items...), append(w.Sizes, g.Sizes...)
+	defer func() {
+		clear(w.Items)
+		w.Items, w.Sizes, w.Err = w.Items[:0], w.Sizes[:0], nil
+		s.waiters.Put(w)
+	}()
+
+	now := s.enter()
+	s.machine.Enqueue(s.laneOf(key), w, now)
+	if _, ok := ctx.(impatient); ok {
+		s.machine.Withdraw(w, ErrFull, now)
+	}
+	s.leave()
+	select {
+	case <-w.C:
+	case <-ctx.Done():
+		err := cause.Ended(ctx)
+		s.machine.Withdraw(w, err, s.enter())
+		s.leave()
+		<-w.C
+	}
+	return w.Err
+}
