@@ -27,7 +27,6 @@ func New[T any](handler func(ctx context.Context, batch []T) error, cfg Config[T
 	b := &Buffer[T]{sizeOf: cfg.SizeOf}
 	send := func(ctx context.Context, _ unkeyed, batch []T) error { return handler(ctx, batch) }
 	b.shell.init(settings, unkeyedHooks(cfg, send, func(items []T) []T { return items }))
-	b.shell.pin()
 	return b, nil
 }
 
@@ -40,12 +39,15 @@ func (b *Buffer[T]) Add(ctx context.Context, item T) error {
 			return s.refuseSize(size, 1)
 		}
 	}
-	s.mu.LockPatiently()
-	if s.machine.Append(s.lane, item, size) {
-		s.mu.Unlock()
-		return nil
+	// This is addItem's common case without its calls, which would double the cost.
+	if s.stamped || !s.mu.TryLock() {
+		return s.addItem(ctx, unkeyed{}, item, size)
 	}
-	return s.addOne(ctx, unkeyed{}, item, size)
+	if !s.machine.Only.Append(item, size) {
+		return s.addOne(ctx, unkeyed{}, item, size)
+	}
+	s.mu.Unlock()
+	return nil
 }
 
 // TryAdd is like Add, but returns ErrFull where Add would wait.

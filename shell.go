@@ -20,8 +20,9 @@ type unkeyed struct{}
 type shell[K comparable, T any] struct {
 	// Fixed by init.
 	hooks[K, T]
-	lane      *engine.Lane[K, T] // the only lane, if there are no keys
-	largest   int                // the size of the largest item allowed
+	keyed     bool
+	largest   int  // the size of the largest item allowed
+	stamped   bool // each add reads the clock
 	sheds     bool
 	answers   bool   // each item's caller hears how it ended
 	workLoop  func() // s.work, bound once so that starting it allocates nothing
@@ -70,6 +71,8 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) {
 	s.hooks = h
 	s.policy = cfg.Retry
 	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
+	s.keyed = cfg.Keyed
+	s.stamped = cfg.Overflow == engine.DropOldest
 	s.sheds = cfg.Overflow != engine.Block
 	s.answers = cfg.Settled != nil
 	s.workLoop = s.work
@@ -78,18 +81,6 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) {
 	s.handling.Context, s.interrupt = context.WithCancelCause(context.Background())
 	s.machine.Init(cfg)
 	s.alarm = alarm.New(s.ring)
-}
-
-func (s *shell[K, T]) pin() {
-	var only K
-	s.lane = s.machine.Pin(only)
-}
-
-func (s *shell[K, T]) laneOf(key K) *engine.Lane[K, T] {
-	if s.lane != nil {
-		return s.lane
-	}
-	return s.machine.Lane(key)
 }
 
 // enter takes the lock for a call into the engine, and returns the time.

@@ -27,7 +27,7 @@ func (s *shell[K, T]) refuseSize(size, n int) error {
 }
 
 func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(T) int) error {
-	g := engine.Group[T]{Items: items}
+	g := &engine.Group[T]{Items: items}
 	if sizeOf != nil {
 		g.Sizes = make([]int, 0, 128) // on the stack
 		for _, item := range items {
@@ -39,28 +39,46 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 		}
 	}
 	s.mu.LockPatiently()
-	if s.machine.AppendGroup(s.laneOf(key), g) {
+	if s.machine.Only.AppendGroup(g) {
 		s.mu.Unlock()
 		return nil
 	}
 	return s.add(ctx, key, g)
 }
 
+// addItem adds one item, whose size has been checked.
+func (s *shell[K, T]) addItem(ctx context.Context, key K, item T, size int) error {
+	var now engine.Time
+	if s.stamped {
+		now = s.alarm.Now()
+	}
+	s.mu.LockPatiently()
+	if !s.machine.Append(key, item, size, now) {
+		return s.addOne(ctx, key, item, size)
+	}
+	s.mu.Unlock()
+	return nil
+}
+
 // addOne is add for a single item.
 func (s *shell[K, T]) addOne(ctx context.Context, key K, item T, size int) error {
-	return s.add(ctx, key, engine.Group[T]{Items: []T{item}, Sizes: []int{size}})
+	g := engine.Group[T]{Items: []T{item}}
+	if size > 0 {
+		g.Sizes = []int{size}
+	}
+	return s.add(ctx, key, &g)
 }
 
 // add takes g through the engine. It is called with the lock, and releases it.
-func (s *shell[K, T]) add(ctx context.Context, key K, g engine.Group[T]) error {
-	accepted, err := s.machine.Add(s.laneOf(key), g, false, s.alarm.Now())
+func (s *shell[K, T]) add(ctx context.Context, key K, g *engine.Group[T]) error {
+	accepted, err := s.machine.Add(s.machine.Lane(key), g, false, s.alarm.Now())
 	s.leave()
 	switch {
 	case accepted || err != nil:
 		return err
 	case s.inside(ctx):
 		now := s.enter()
-		_, err = s.machine.Add(s.laneOf(key), g, true, now)
+		_, err = s.machine.Add(s.machine.Lane(key), g, true, now)
 		s.leave()
 		return err
 	case s.sheds:
@@ -69,9 +87,9 @@ func (s *shell[K, T]) add(ctx context.Context, key K, g engine.Group[T]) error {
 	return s.addWaiting(ctx, key, g)
 }
 
-func (s *shell[K, T]) addShedding(key K, g engine.Group[T]) error {
+func (s *shell[K, T]) addShedding(key K, g *engine.Group[T]) error {
 	now := s.enter()
-	shed, notices, err := s.machine.AddShedding(s.laneOf(key), g, now)
+	shed, notices, err := s.machine.AddShedding(s.machine.Lane(key), g, now)
 	unlogged := 0
 	if s.onDrop == nil && !s.answers {
 		unlogged = s.shedLog.count(shed, now)
@@ -83,7 +101,7 @@ func (s *shell[K, T]) addShedding(key K, g engine.Group[T]) error {
 	return err
 }
 
-func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g engine.Group[T]) error {
+func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g *engine.Group[T]) error {
 	w, ok := s.waiters.Get().(*engine.Waiter[K, T])
 	if !ok {
 		w = &engine.Waiter[K, T]{Signal: engine.Signal{C: make(chan struct{}, 1), Reused: true}}
@@ -97,7 +115,7 @@ func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g engine.Group[T]) 
 	}()
 
 	now := s.enter()
-	s.machine.Enqueue(s.laneOf(key), w, now)
+	s.machine.Enqueue(s.machine.Lane(key), w, now)
 	if _, ok := ctx.(impatient); ok {
 		s.machine.Withdraw(w, ErrFull, now)
 	}

@@ -70,7 +70,7 @@ func dropReason[K comparable, S, T any](n *engine.Notice[K, S], items []T) error
 }
 
 func (s *shell[K, T]) log(level slog.Level, message string, n *engine.Notice[K, T], attrs ...slog.Attr) {
-	if n != nil && s.lane == nil {
+	if n != nil && s.keyed {
 		attrs = append(attrs, slog.Any("key", n.Key))
 	}
 	// A logger that panics leaves nobody to tell, and must not stop the buffer.

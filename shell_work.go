@@ -17,26 +17,34 @@ func (s *shell[K, T]) work() {
 }
 
 func (s *shell[K, T]) workLocked() {
-	var f *engine.Flight[K, T]
-	returned := false
+	f := s.machine.Next()
 	defer func() {
-		if !returned {
+		if f != nil {
 			go s.takeOver(f)
 		}
 	}()
-	for f = s.machine.Next(); f != nil; f = s.machine.Next() {
+	for f != nil {
 		ctx := s.contexts.next(&s.handling)
 		s.leave()
-		s.finish(f, s.attempt(ctx, f))
+		err := s.attempt(ctx, f)
+		if err == nil {
+			s.mu.Lock()
+			if s.machine.Continue(f) {
+				continue
+			}
+			s.machine.Finish(f, nil, s.alarm.Now())
+		} else {
+			s.fail(f, err)
+		}
+		f = s.machine.Next()
 	}
-	returned = true
 	s.workers--
 	s.leave()
 }
 
 // takeOver replaces a worker whose handler called runtime.Goexit.
 func (s *shell[K, T]) takeOver(f *engine.Flight[K, T]) {
-	s.finish(f, cause.ErrGoexit)
+	s.fail(f, cause.ErrGoexit)
 	s.workLocked()
 }
 
@@ -51,13 +59,10 @@ func (s *shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) error {
 	return cause.Protect(func() error { return s.send(ctx, f.Key, f.Items) })
 }
 
-// finish gives the engine the outcome of an attempt, and runs the callbacks
-// that follow from it. It returns with the lock held.
-func (s *shell[K, T]) finish(f *engine.Flight[K, T], err error) {
-	var failure *engine.Failure
-	if err != nil {
-		failure = s.judge(err, len(f.Items), f.Attempt)
-	}
+// fail gives the engine the error of an attempt, and runs the callbacks that
+// follow from it. It returns with the lock held.
+func (s *shell[K, T]) fail(f *engine.Flight[K, T], err error) {
+	failure := s.judge(err, len(f.Items), f.Attempt)
 	if n := s.machine.Finish(f, failure, s.enter()); n != nil {
 		s.callbacks.Add(1)
 		s.leave()

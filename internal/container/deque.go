@@ -25,35 +25,36 @@ func (d *Deque[E]) Front() *E { return &d.first.values[d.first.head] }
 // Back returns the last value, which must exist.
 func (d *Deque[E]) Back() *E { return &d.last.values[len(d.last.values)-1] }
 
-// Push adds e at the back.
-func (d *Deque[E]) Push(e E) {
+// Push adds a zero value at the back, and returns it to be filled in.
+func (d *Deque[E]) Push() *E {
 	if d.last == nil || len(d.last.values) == cap(d.last.values) {
 		d.addPage()
 	}
-	d.last.values = append(d.last.values, e)
+	d.last.values = d.last.values[:len(d.last.values)+1]
 	d.len++
+	return d.Back()
 }
 
-// PopFront removes and returns the first value, which must exist.
-func (d *Deque[E]) PopFront() E {
-	e := d.vacate(d.Front())
+// DropFront removes the first value, which must exist.
+func (d *Deque[E]) DropFront() {
+	var zero E
+	*d.Front() = zero
 	d.first.head++
-	d.dropIfEmpty(d.first)
-	return e
+	d.shortened(d.first)
 }
 
-// PopBack removes and returns the last value, which must exist.
-func (d *Deque[E]) PopBack() E {
-	e := d.vacate(d.Back())
+// DropBack removes the last value, which must exist.
+func (d *Deque[E]) DropBack() {
+	var zero E
+	*d.Back() = zero
 	d.last.values = d.last.values[:len(d.last.values)-1]
-	d.dropIfEmpty(d.last)
-	return e
+	d.shortened(d.last)
 }
 
-func (d *Deque[E]) vacate(place *E) (e E) {
-	e, *place = *place, e
-	d.len--
-	return e
+func (d *Deque[E]) shortened(p *page[E]) {
+	if d.len--; p.head == len(p.values) {
+		d.dropPage(p)
+	}
 }
 
 func (d *Deque[E]) addPage() {
@@ -69,10 +70,7 @@ func (d *Deque[E]) addPage() {
 	d.last, d.spare = p, nil
 }
 
-func (d *Deque[E]) dropIfEmpty(p *page[E]) {
-	if p.head < len(p.values) {
-		return
-	}
+func (d *Deque[E]) dropPage(p *page[E]) {
 	if p.prev == nil {
 		d.first = p.next
 	} else {

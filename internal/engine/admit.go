@@ -7,8 +7,8 @@ import (
 
 // Add accepts g if there is room, or regardless if exempt is set. If it neither
 // accepts g nor refuses it, the caller goes on with Enqueue or AddShedding.
-func (m *Machine[K, T]) Add(l *Lane[K, T], g Group[T], exempt bool, now Time) (accepted bool, err error) {
-	m.advanceTo(now)
+func (m *Machine[K, T]) Add(l *Lane[K, T], g *Group[T], exempt bool, now Time) (accepted bool, err error) {
+	m.begin(now)
 	if err = m.refusal(l); err != nil {
 		m.Refuse(len(g.Items))
 	} else if accepted = exempt || len(g.Items) == 0 || m.hasRoom(l, g.extent()); accepted {
@@ -36,11 +36,11 @@ func (m *Machine[K, T]) hasRoom(l *Lane[K, T], extent Limit) bool {
 		l.admits(extent, m.cfg.Lane) && m.load.admits(extent, m.cfg.Backlog)
 }
 
-func (m *Machine[K, T]) accept(l *Lane[K, T], g Group[T]) {
+func (m *Machine[K, T]) accept(l *Lane[K, T], g *Group[T]) {
 	l.push(g, m.now, &m.load, &m.storage)
-	if m.cfg.Overflow == DropOldest {
+	if m.Stamped() {
 		for i := range g.Items {
-			l.stamps.Push(stamp{m.now, g.size(i), m.accepted + int64(i)})
+			*l.stamps.Push() = stamp{m.now, g.size(i), m.accepted + int64(i)}
 		}
 	}
 	m.accepted += int64(len(g.Items))
@@ -59,7 +59,7 @@ type Waiter[K comparable, T any] struct {
 
 // Enqueue puts w in line. It may be woken at once.
 func (m *Machine[K, T]) Enqueue(l *Lane[K, T], w *Waiter[K, T], now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	w.lane, w.extent = l, w.Group.extent()
 	l.blocked.Push(w, &w.link)
 	m.refuseBlocked(l)
@@ -68,7 +68,7 @@ func (m *Machine[K, T]) Enqueue(l *Lane[K, T], w *Waiter[K, T], now Time) {
 
 // Withdraw wakes w with err, unless it already has a result.
 func (m *Machine[K, T]) Withdraw(w *Waiter[K, T], err error, now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	if l := w.lane; l != nil {
 		m.answer(w, err)
 		m.step(l)
@@ -103,7 +103,7 @@ func (m *Machine[K, T]) admitOne() bool {
 	if !m.load.admits(w.extent, m.cfg.Backlog) {
 		return false
 	}
-	m.accept(l, w.Group)
+	m.accept(l, &w.Group)
 	m.answer(w, nil)
 	m.starved.Remove(&l.inStarved) // its next add goes behind the other lanes
 	m.review(l)

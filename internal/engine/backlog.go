@@ -49,7 +49,7 @@ func (b *backlog[T]) endsAtBoundary() bool { return b.flushed() && *b.boundaries
 
 func (b *backlog[T]) markBoundary() {
 	if b.items > 0 && !b.endsAtBoundary() {
-		b.boundaries.Push(b.tail())
+		*b.boundaries.Push() = b.tail()
 		b.closeOpen()
 	}
 }
@@ -57,14 +57,14 @@ func (b *backlog[T]) markBoundary() {
 func (b *backlog[T]) closeOpen() {
 	if len(b.open.items) > 0 {
 		b.expected = len(b.open.items)
-		b.closed.Push(b.open)
+		*b.closed.Push() = b.open
 		b.open = chunk[T]{}
 	}
 }
 
 // fitting returns how many of g's items from the given index fit into c, and
 // their size.
-func fitting[T any](c *chunk[T], g Group[T], from int, batch Limit) (n, bytes int) {
+func fitting[T any](c *chunk[T], g *Group[T], from int, batch Limit) (n, bytes int) {
 	n = min(len(g.Items)-from, batch.Items-len(c.items))
 	if len(g.Sizes) == 0 {
 		return n, 0
@@ -79,7 +79,7 @@ func fitting[T any](c *chunk[T], g Group[T], from int, batch Limit) (n, bytes in
 }
 
 // push appends g, and counts it in shared too.
-func (b *backlog[T]) push(g Group[T], now Time, shared *load, s *storage[T]) {
+func (b *backlog[T]) push(g *Group[T], now Time, shared *load, s *storage[T]) {
 	for from := 0; from < len(g.Items); {
 		n, bytes := fitting(&b.open, g, from, s.cfg.Batch)
 		if n == 0 {
@@ -98,28 +98,33 @@ func (b *backlog[T]) push(g Group[T], now Time, shared *load, s *storage[T]) {
 }
 
 // take removes the next batch, of which there must be one.
-func (b *backlog[T]) take(batch Limit) chunk[T] {
-	var c chunk[T]
-	if b.closed.Len() > 0 {
-		c = b.closed.PopFront()
-	} else {
-		c, b.open = b.open, c
-		b.expected = len(c.items)
-	}
+func (b *backlog[T]) take(batch Limit) (items []T, bytes int) {
 	end := b.tail()
 	if b.flushed() {
 		end = *b.boundaries.Front()
 	}
-	b.advance(len(c.items), c.bytes)
+	c := b.front()
+	items, bytes = c.items, c.bytes
+	if c == &b.open {
+		b.expected = len(items)
+	}
+	b.dropFrontChunk()
+	b.advance(len(items), bytes)
 
 	// Shedding from the front leaves short chunks: top up from the next one.
-	for b.stamps.Len() > 0 && b.head < end &&
-		len(c.items) < batch.Items && b.stamps.Front().size <= batch.Bytes-c.bytes {
+	for b.stamps.Len() > 0 && b.head < end && len(items) < batch.Items && b.stamps.Front().size <= batch.Bytes-bytes {
 		item, size := b.popFront()
-		c.items = append(c.items, item)
-		c.bytes += size
+		items, bytes = append(items, item), bytes+size
 	}
-	return c
+	return items, bytes
+}
+
+func (b *backlog[T]) dropFrontChunk() {
+	if b.closed.Len() > 0 {
+		b.closed.DropFront()
+	} else {
+		b.open = chunk[T]{}
+	}
 }
 
 // advance accounts for items that have left the front.
@@ -127,10 +132,10 @@ func (b *backlog[T]) advance(n, bytes int) {
 	b.remove(n, bytes)
 	b.head += uint64(n)
 	for range min(n, b.stamps.Len()) {
-		b.stamps.PopFront()
+		b.stamps.DropFront()
 	}
 	if b.flushed() && *b.boundaries.Front() == b.head {
-		b.boundaries.PopFront()
+		b.boundaries.DropFront()
 	}
 }
 
@@ -141,11 +146,7 @@ func (b *backlog[T]) popFront() (item T, size int) {
 	c.items = c.items[1:]
 	c.bytes -= size
 	if len(c.items) == 0 {
-		if b.closed.Len() > 0 {
-			b.closed.PopFront()
-		} else {
-			b.open = chunk[T]{}
-		}
+		b.dropFrontChunk()
 	}
 	b.advance(1, size)
 	if b.items > 0 {
@@ -165,7 +166,8 @@ func (b *backlog[T]) popBack(size int, s *storage[T]) (item T) {
 		s.recycle(b.open.items)
 		b.open = chunk[T]{}
 		if b.closed.Len() > 0 && !b.endsAtBoundary() {
-			b.open = b.closed.PopBack()
+			b.open = *b.closed.Back()
+			b.closed.DropBack()
 		}
 	}
 	return item

@@ -1,6 +1,11 @@
 package engine
 
-import "github.com/sheaf/sheaf/internal/container"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sheaf/sheaf/internal/container"
+)
 
 // A Flight is a batch under way. Between Next and Finish, the caller may read
 // its exported fields without excluding other calls.
@@ -11,7 +16,8 @@ type Flight[K comparable, T any] struct {
 
 	lane   *Lane[K, T] // nil once it has landed
 	first  uint64      // the number of the batch's first item
-	chunk  chunk[T]    // the batch as it was cut
+	whole  []T         // the batch as it was cut
+	bytes  int
 	phase  phase
 	charge Limit // see park
 
@@ -52,7 +58,11 @@ func (m *Machine[K, T]) startOne() bool {
 		m.unpark(f)
 		m.stats.Retries++
 	} else {
-		f = m.cut(l)
+		if f = m.spareFlights.Get(); f == nil {
+			f = new(Flight[K, T])
+		}
+		f.Key, f.lane = l.key, l
+		m.board(f, cmp.Or(m.trigger(l), &m.stats.ByBacklog))
 	}
 	f.phase = assigned
 	f.Attempt++
@@ -64,31 +74,21 @@ func (m *Machine[K, T]) startOne() bool {
 	return true
 }
 
-// cut makes a flight of the front of l's backlog.
-func (m *Machine[K, T]) cut(l *Lane[K, T]) *Flight[K, T] {
-	trigger := m.trigger(l)
-	if trigger == nil {
-		trigger = &m.stats.ByBacklog
-	}
+// board fills f with the front of its lane's backlog.
+func (m *Machine[K, T]) board(f *Flight[K, T], trigger *int64) {
+	l := f.lane
 	*trigger++
-
-	f := m.spareFlights.Get()
-	if f == nil {
-		f = new(Flight[K, T])
-	}
-	f.Key, f.lane, f.first = l.key, l, l.head
-	f.chunk = m.take(l)
-	n := len(f.chunk.items)
-	f.Items = f.chunk.items[:n:n]
-	m.stats.Sending += int64(n)
+	f.first = l.head
+	f.whole, f.bytes = m.take(l)
+	f.Items = slices.Clip(f.whole)
+	m.stats.Sending += int64(len(f.Items))
 	l.flights.Push(f, &f.inLane)
-	return f
 }
 
-func (m *Machine[K, T]) take(l *Lane[K, T]) chunk[T] {
-	c := l.take(m.cfg.Batch)
-	m.load.remove(len(c.items), c.bytes)
-	return c
+func (m *Machine[K, T]) take(l *Lane[K, T]) (items []T, bytes int) {
+	items, bytes = l.take(m.cfg.Batch)
+	m.load.remove(len(items), bytes)
+	return items, bytes
 }
 
 // Next returns a flight whose attempt the caller must now make, or nil.
@@ -101,10 +101,29 @@ func (m *Machine[K, T]) Next() *Flight[K, T] {
 	return f
 }
 
+// Continue is a short cut for Finish and Next after a delivery. If the next
+// batch of the same lane is ready and nothing else waits, one batch just takes
+// the other's place in f. Otherwise it changes nothing and returns false.
+func (m *Machine[K, T]) Continue(f *Flight[K, T]) bool {
+	l := f.lane
+	if l == nil || l.closed.Len() == 0 || f.history != nil || l.halted != nil || m.Stamped() ||
+		m.ready.Len()+m.starved.Len()+l.retries.Len()+l.blocked.Len()+l.watches.Len() > 0 {
+		return false
+	}
+	trigger := m.trigger(l)
+	if trigger == nil {
+		return false
+	}
+	m.leave(&m.stats.Delivered, f.Items, nil)
+	m.unload(f)
+	m.board(f, trigger)
+	return true
+}
+
 // Finish ends an attempt; a nil failure means that all was delivered. If it
 // returns a notice, the runner stays in use until Noticed.
 func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *Notice[K, T]) {
-	m.advanceTo(now)
+	m.begin(now)
 	l := f.lane
 	switch {
 	case l == nil: // Abort has written it off.
@@ -151,12 +170,16 @@ func (m *Machine[K, T]) proceed(f *Flight[K, T]) {
 
 // land ends a flight whose slice no handler is using.
 func (m *Machine[K, T]) land(f *Flight[K, T]) {
-	f.lane.flights.Remove(&f.inLane)
-	if m.cfg.Reuse {
-		m.storage.recycle(f.chunk.items)
-	}
+	m.unload(f)
 	*f = Flight[K, T]{}
 	m.spareFlights.Put(f, maxSpareFlights)
+}
+
+func (m *Machine[K, T]) unload(f *Flight[K, T]) {
+	f.lane.flights.Remove(&f.inLane)
+	if m.cfg.Reuse {
+		m.storage.recycle(f.whole)
+	}
 }
 
 // park takes f's runner away. As many parked flights as there are runners come
@@ -168,7 +191,7 @@ func (m *Machine[K, T]) park(f *Flight[K, T]) {
 		m.uncharged++
 		return
 	}
-	f.charge = Limit{len(f.chunk.items), f.chunk.bytes}
+	f.charge = Limit{len(f.whole), f.bytes}
 	m.load.add(f.charge.Items, f.charge.Bytes)
 	m.stats.Queued -= int64(f.charge.Items) // Stats adds the whole load
 }

@@ -60,7 +60,7 @@ func (l *Lane[K, T]) watcherOf(number uint64) *watch[K, T] {
 // Flush starts fl on the lane of key, or on all lanes if key is nil. When fl
 // is woken, it has ended.
 func (m *Machine[K, T]) Flush(fl *Flush[K, T], key *K, now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	fl.whole = key == nil
 	fl.moving = 1 // so that it cannot end before the last lane is watched
 	m.each(key, func(l *Lane[K, T]) {
@@ -87,7 +87,7 @@ func (m *Machine[K, T]) Flush(fl *Flush[K, T], key *K, now Time) {
 
 // Hurry makes the waiting items due, without a boundary behind them.
 func (m *Machine[K, T]) Hurry(now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	m.each(nil, func(l *Lane[K, T]) { l.hurried = l.tail() })
 }
 
@@ -164,7 +164,7 @@ func (m *Machine[K, T]) concludeOne() bool {
 
 // Abandon ends fl as things stand, and reports whether it was still waiting.
 func (m *Machine[K, T]) Abandon(fl *Flush[K, T], now Time) bool {
-	m.advanceTo(now)
+	m.begin(now)
 	if fl.ended {
 		return false
 	}

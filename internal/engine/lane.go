@@ -8,11 +8,10 @@ import (
 
 // A Lane holds the items of one key, in order.
 type Lane[K comparable, T any] struct {
-	room Limit // what Append may add to the open batch without a decision
+	allowance Limit // for the open batch; see Append
 	backlog[T]
 
 	key     K
-	pinned  bool   // kept even when idle
 	halted  error  // the cause, while the lane is halted
 	hurried uint64 // items numbered below this are due
 	running int    // runners in use
@@ -28,43 +27,6 @@ type Lane[K comparable, T any] struct {
 
 	inActive, inReady, inStarved container.Link[Lane[K, T]]
 	inLingering, inByAge         container.Entry[Lane[K, T]]
-}
-
-// Append accepts item if that calls for no decision, as is the case for all
-// but the first and last items of a batch. Otherwise it changes nothing.
-func (m *Machine[K, T]) Append(l *Lane[K, T], item T, size int) bool {
-	if min(l.room.Items, m.room.Items) <= 1 || size >= min(l.room.Bytes, m.room.Bytes) {
-		return false
-	}
-	l.open.items = append(l.open.items, item)
-	m.appended(l, 1, size)
-	return true
-}
-
-// AppendGroup is Append for a group.
-func (m *Machine[K, T]) AppendGroup(l *Lane[K, T], g Group[T]) bool {
-	extent := g.extent()
-	if extent.Items >= min(l.room.Items, m.room.Items) || extent.Bytes >= min(l.room.Bytes, m.room.Bytes) {
-		return false
-	}
-	l.open.items = append(l.open.items, g.Items...)
-	m.appended(l, extent.Items, extent.Bytes)
-	return true
-}
-
-func (m *Machine[K, T]) appended(l *Lane[K, T], n, bytes int) {
-	l.room.Items -= n
-	m.room.Items -= n
-	l.items += n
-	m.load.items += n
-	m.accepted += int64(n)
-	if bytes > 0 {
-		l.room.Bytes -= bytes
-		m.room.Bytes -= bytes
-		l.open.bytes += bytes
-		l.add(0, bytes)
-		m.load.add(0, bytes)
-	}
 }
 
 // review derives, from the state of l alone, where it stands in the machine.
@@ -87,27 +49,14 @@ func (m *Machine[K, T]) review(l *Lane[K, T]) {
 	} else {
 		m.byAge.Remove(&l.inByAge)
 	}
-	l.room = m.undisturbed(l, startable && !triggered)
+	m.allow(l, startable && !triggered)
 
 	if l.watches.Len() > 0 {
 		m.reviewWatches(l)
 	}
-	if l.idle() && !l.pinned {
+	if m.cfg.Keyed && l.idle() {
 		m.retire(l)
 	}
-}
-
-// undisturbed returns the least add to l that Append must leave to Add.
-func (m *Machine[K, T]) undisturbed(l *Lane[K, T], lingering bool) Limit {
-	if len(l.open.items) == 0 || l.stamps.Len() > 0 || l.blocked.Len() > 0 || l.halted != nil {
-		return Limit{}
-	}
-	space := cap(l.open.items) - len(l.open.items) + 1
-	if lingering {
-		space = min(space, m.cfg.Batch.Items-l.items) // the item that fills the batch starts it
-	}
-	room := l.load.room(m.cfg.Lane)
-	return Limit{min(room.Items, space), min(room.Bytes, m.cfg.Batch.Bytes-l.open.bytes)}
 }
 
 func (m *Machine[K, T]) due(l *Lane[K, T]) Time { return After(l.front().since, m.cfg.MaxWait) }
@@ -147,19 +96,16 @@ const (
 	smallMap      = 1024
 )
 
-// Find returns the lane of key, or nil. It is valid until the next step.
-func (m *Machine[K, T]) Find(key K) *Lane[K, T] { return m.lanes.byKey[key] }
-
-// Pin returns the lane of key, and keeps it for good.
-func (m *Machine[K, T]) Pin(key K) *Lane[K, T] {
-	l := m.Lane(key)
-	l.pinned = true
-	return l
-}
-
 // Lane returns the lane of key, making it if need be. The caller must pass it
 // to Add or Enqueue next.
 func (m *Machine[K, T]) Lane(key K) *Lane[K, T] {
+	if !m.cfg.Keyed {
+		return &m.Only
+	}
+	return m.keyedLane(key)
+}
+
+func (m *Machine[K, T]) keyedLane(key K) *Lane[K, T] {
 	index := &m.lanes
 	l := index.byKey[key]
 	if l != nil {
@@ -223,7 +169,7 @@ func (m *Machine[K, T]) each(key *K, change func(*Lane[K, T])) {
 			change(l)
 			m.review(l)
 		}
-	} else if l := m.Find(*key); l != nil {
+	} else if l := m.lanes.byKey[*key]; l != nil {
 		change(l)
 		m.review(l)
 	}

@@ -61,7 +61,7 @@ type Group[T any] struct {
 	Sizes []int // one for each item, or none
 }
 
-func (g Group[T]) size(i int) int {
+func (g *Group[T]) size(i int) int {
 	if len(g.Sizes) == 0 {
 		return 0
 	}
@@ -69,7 +69,7 @@ func (g Group[T]) size(i int) int {
 }
 
 // extent returns the group's count and size. The size stops at Unlimited.
-func (g Group[T]) extent() Limit {
+func (g *Group[T]) extent() Limit {
 	extent := Limit{Items: len(g.Items)}
 	for _, size := range g.Sizes {
 		extent.Bytes += min(size, Unlimited-extent.Bytes)

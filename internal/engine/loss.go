@@ -72,7 +72,7 @@ func (m *Machine[K, T]) post(l *Lane[K, T], first uint64) *Notice[K, T] {
 
 // Noticed records that the callbacks for n have returned.
 func (m *Machine[K, T]) Noticed(n *Notice[K, T], now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	n.lane.notices.Remove(&n.link)
 	if n.hasRunner {
 		m.freeRunner(n.lane)

@@ -62,6 +62,7 @@ type Limit struct{ Items, Bytes int }
 
 // Config holds checked settings, with no zero standing for a default.
 type Config[T any] struct {
+	Keyed     bool // lanes come and go with their keys
 	Batch     Limit
 	Backlog   Limit // for all lanes together
 	Lane      Limit // for each lane's backlog
@@ -89,9 +90,11 @@ type Stats struct {
 
 // A Machine is the state of one buffer. It is not safe for concurrent use.
 type Machine[K comparable, T any] struct {
-	// What Append touches comes first, to share a cache line.
+	Only    Lane[K, T] // the lane, unless Keyed; first, to share a cache line with the lock
+	counted Limit      // how much of its open batch is in the accounts
+
 	load     load  // the backlogs, and the flights charged to them
-	room     Limit // what Append may add to load without a decision
+	room     Limit // what is left of the shared limit
 	accepted int64
 
 	cfg    Config[T]
@@ -124,6 +127,9 @@ type Machine[K comparable, T any] struct {
 func (m *Machine[K, T]) Init(cfg Config[T]) {
 	m.cfg = cfg
 	m.storage.cfg = &m.cfg
+	if !cfg.Keyed {
+		m.lanes.active.Push(&m.Only, &m.Only.inActive)
+	}
 }
 
 // step follows a change to l through to all its consequences.
@@ -138,19 +144,13 @@ func (m *Machine[K, T]) dispatch() {
 	for m.concludeOne() || m.admitOne() || m.startOne() {
 		continue
 	}
-	m.room = m.load.room(m.cfg.Backlog)
-	if m.closed || m.starved.Len() > 0 {
-		m.room = Limit{}
-	}
+	m.shareRoom()
 	if m.Idle() {
 		m.storage.spares.Release()
 		m.spareFlights.Release()
 		m.lanes.spares.Release()
 	}
 }
-
-// advanceTo keeps time from going back when callers read the clock out of turn.
-func (m *Machine[K, T]) advanceTo(now Time) { m.now = max(m.now, now) }
 
 // Deadline returns when Tick must next be called, or Never.
 func (m *Machine[K, T]) Deadline() Time {
@@ -166,7 +166,7 @@ func (m *Machine[K, T]) Deadline() Time {
 
 // Tick acts on the deadlines that have come.
 func (m *Machine[K, T]) Tick(now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	for f, end := m.pausing.First(); f != nil && end <= m.now; f, end = m.pausing.First() {
 		m.pauseUntil(f, end)
 		m.review(f.lane)
@@ -182,6 +182,7 @@ func (m *Machine[K, T]) Idle() bool { return m.load.items == 0 && m.stats.Sendin
 
 // Stats returns the accounts.
 func (m *Machine[K, T]) Stats() Stats {
+	m.begin(m.now)
 	stats := m.stats
 	stats.Accepted = m.accepted
 	stats.Queued += int64(m.load.items)

@@ -5,7 +5,7 @@ import "slices"
 // AddShedding accepts g, starts what it can and sheds the excess. It returns
 // how many items it shed and, under DropHook, a notice for each lane that lost
 // some.
-func (m *Machine[K, T]) AddShedding(l *Lane[K, T], g Group[T], now Time) (shed int, notices []*Notice[K, T], err error) {
+func (m *Machine[K, T]) AddShedding(l *Lane[K, T], g *Group[T], now Time) (shed int, notices []*Notice[K, T], err error) {
 	if _, err := m.Add(l, g, true, now); err != nil {
 		return 0, nil, err
 	}
@@ -27,7 +27,7 @@ type shedding[K comparable, T any] struct {
 	byLane  map[*Lane[K, T]]*Notice[K, T] // for all but the first notice
 }
 
-func (s *shedding[K, T]) newest(l *Lane[K, T], g Group[T]) {
+func (s *shedding[K, T]) newest(l *Lane[K, T], g *Group[T]) {
 	m := s.m
 	for i := len(g.Items) - 1; i >= 0 && l.items > 0 && (l.over(m.cfg.Lane) || m.load.over(m.cfg.Backlog)); i-- {
 		item := l.popBack(g.size(i), &m.storage)

@@ -64,7 +64,8 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 	}
 	for l.items > 0 {
 		first := l.head
-		giveUp(numbered(m.take(l).items, first), false)
+		items, _ := m.take(l)
+		giveUp(numbered(items, first), false)
 	}
 	return n
 }
@@ -92,7 +93,7 @@ func (m *Machine[K, T]) withdraw(f *Flight[K, T]) part[T] {
 // Cancel removes the waiting items, and the flights between rounds, from the
 // lane of key or from all lanes if key is nil. It passes them to yield in order.
 func (m *Machine[K, T]) Cancel(key *K, now Time, yield func(K, []T)) {
-	m.advanceTo(now)
+	m.begin(now)
 	m.each(key, func(l *Lane[K, T]) {
 		cancel := func(items []T) {
 			m.settle(&m.stats.Canceled, items, errCanceled)
@@ -104,7 +105,8 @@ func (m *Machine[K, T]) Cancel(key *K, now Time, yield func(K, []T)) {
 			}
 		}
 		for l.items > 0 {
-			cancel(m.take(l).items)
+			items, _ := m.take(l)
+			cancel(items)
 		}
 	})
 }
@@ -114,7 +116,7 @@ var errCanceled = fmt.Errorf("sheaf: removed by Cancel: %w", context.Canceled)
 // Resume gives the halted flights of key's lane, or of all lanes if key is nil,
 // another round.
 func (m *Machine[K, T]) Resume(key *K, now Time) {
-	m.advanceTo(now)
+	m.begin(now)
 	m.each(key, func(l *Lane[K, T]) {
 		l.halted = nil
 		for f := range l.flights.All() {

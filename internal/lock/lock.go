@@ -6,7 +6,7 @@ import "sync"
 // A Mutex is a sync.Mutex with a second way to wait.
 type Mutex struct{ sync.Mutex }
 
-var Tries, Spin = 8, 2000
+var Tries, Spin = 4, 8000
 
 // LockPatiently is Lock for the callers that contend the most. Cores that take
 // turns at every item spend their time passing cache lines, and parking costs
