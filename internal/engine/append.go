@@ -1,0 +1,104 @@
+package engine
+
+// Most adds only lengthen a lane's open batch and call for no decision. Each
+// step therefore ends by working out how far that batch may grow, and adds
+// within that allowance go straight into it, to be counted later.
+
+// Append accepts item if the allowance permits. Otherwise it changes nothing,
+// and the caller goes on with Add. It is not for a Keyed or Stamped machine.
+func (l *Lane[K, T]) Append(item T, size int) bool {
+	n := len(l.open.items)
+	if n >= l.allowance.Items || size >= l.allowance.Bytes-l.open.bytes {
+		return false
+	}
+	l.open.items = l.open.items[:n+1]
+	l.open.items[n] = item
+	l.open.bytes += size
+	return true
+}
+
+// AppendGroup is Append for a group. It is not for a Keyed machine.
+func (l *Lane[K, T]) AppendGroup(g *Group[T]) bool {
+	extent := g.extent()
+	if l.stamps.Len() > 0 || extent.Items > l.allowance.Items-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.open.bytes {
+		return false
+	}
+	l.open.items = append(l.open.items, g.Items...)
+	l.open.bytes += extent.Bytes
+	return true
+}
+
+// Stamped reports whether the machine needs the time of each item.
+func (m *Machine[K, T]) Stamped() bool { return m.cfg.Overflow == DropOldest }
+
+// Append is Lane.Append for any machine. Only a Stamped one looks at now.
+func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
+	l := &m.Only
+	if m.cfg.Keyed {
+		if l = m.lanes.byKey[key]; l == nil || m.room.Items <= 1 || size >= m.room.Bytes {
+			return false
+		}
+	}
+	if !l.Append(item, size) {
+		return false
+	}
+	if m.Stamped() {
+		*l.stamps.Push() = stamp{now, size, m.accepted}
+	}
+	if m.cfg.Keyed { // the lanes share their room, so this cannot wait
+		m.room.Items--
+		m.room.Bytes -= size
+		m.count(l, 1, size)
+	}
+	return true
+}
+
+func (m *Machine[K, T]) count(l *Lane[K, T], n, bytes int) {
+	l.add(n, bytes)
+	m.load.add(n, bytes)
+	m.accepted += int64(n)
+}
+
+// begin starts every call. It counts what was appended since the last one, and
+// keeps time from going back when callers read the clock out of turn.
+func (m *Machine[K, T]) begin(now Time) {
+	m.now = max(m.now, now)
+	if l := &m.Only; len(l.open.items) > m.counted.Items {
+		m.count(l, len(l.open.items)-m.counted.Items, l.open.bytes-m.counted.Bytes)
+		m.counted = Limit{len(l.open.items), l.open.bytes}
+	}
+}
+
+// allow sets l's allowance, as far as the lane's own state goes.
+func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
+	if len(l.open.items) == 0 || l.blocked.Len() > 0 || l.halted != nil {
+		l.allowance = Limit{}
+		return
+	}
+	l.allowance = Limit{min(cap(l.open.items), m.cfg.Batch.Items), m.cfg.Batch.Bytes}
+	if lingering { // the item that fills a batch starts it
+		l.restrict(l.load.room(m.cfg.Batch))
+	}
+	if m.cfg.Keyed {
+		l.restrict(l.load.room(m.cfg.Lane))
+	}
+}
+
+// restrict leaves the add that would use up room to the machine.
+func (l *Lane[K, T]) restrict(room Limit) {
+	n, bytes := len(l.open.items), l.open.bytes
+	l.allowance.Items = n + min(l.allowance.Items-n, max(room.Items, 0)-1)
+	l.allowance.Bytes = bytes + min(l.allowance.Bytes-bytes, room.Bytes)
+}
+
+// shareRoom ends every call, by bounding the allowances with the shared limit.
+func (m *Machine[K, T]) shareRoom() {
+	m.room = m.load.room(m.cfg.Backlog)
+	if m.closed || m.starved.Len() > 0 {
+		m.room = Limit{}
+	}
+	if l := &m.Only; !m.cfg.Keyed {
+		l.restrict(m.room)
+		m.counted = Limit{len(l.open.items), l.open.bytes}
+	}
+}
