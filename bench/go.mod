@@ -1,0 +1,28 @@
+module github.com/sheaf/sheaf/bench
+
+go 1.26.0
+
+require (
+	github.com/destel/rill v0.9.0
+	github.com/projectdiscovery/utils v0.11.17
+	github.com/samber/lo v1.53.0
+	github.com/sheaf/sheaf v0.0.0
+	github.com/zeromicro/go-zero v1.11.0
+	google.golang.org/api v0.319.0
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/fatih/color v1.19.0 // indirect
+	github.com/mattn/go-colorable v0.1.15 // indirect
+	github.com/mattn/go-isatty v0.0.24 // indirect
+	github.com/spaolacci/murmur3 v1.1.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.uber.org/automaxprocs v1.6.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
+)
+
+replace github.com/sheaf/sheaf => ../
