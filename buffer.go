@@ -5,8 +5,9 @@ import "context"
 // A Buffer collects items and hands them to its handler in batches. Delivery is
 // at least once. Close it to send what it still holds.
 type Buffer[T any] struct {
-	shell  shell[unkeyed, T]
 	sizeOf func(T) int
+	plain  bool // an item needs neither a size nor a time
+	shell  shell[unkeyed, T]
 }
 
 // New returns a buffer that sends its batches to handler.
@@ -24,7 +25,7 @@ func New[T any](handler func(ctx context.Context, batch []T) error, cfg Config[T
 	if err != nil {
 		return nil, err
 	}
-	b := &Buffer[T]{sizeOf: cfg.SizeOf}
+	b := &Buffer[T]{sizeOf: cfg.SizeOf, plain: cfg.SizeOf == nil && cfg.Overflow != DropOldest}
 	send := func(ctx context.Context, _ unkeyed, batch []T) error { return handler(ctx, batch) }
 	b.shell.init(settings, unkeyedHooks(cfg, send, func(items []T) []T { return items }))
 	return b, nil
@@ -33,21 +34,27 @@ func New[T any](handler func(ctx context.Context, batch []T) error, cfg Config[T
 // Add accepts item, or returns an error and does not. If the backlog is full it
 // follows Config.Overflow. The context bounds only the wait for room.
 func (b *Buffer[T]) Add(ctx context.Context, item T) error {
+	// This is addItem's common case, kept free of calls and of values that
+	// outlive one: either would add a third to its cost.
+	s := &b.shell
+	if !b.plain || !s.mu.TryLock() {
+		return b.measureAndAdd(ctx, item)
+	}
+	if !s.machine.Only.AppendUnsized(item) {
+		return s.addOne(ctx, unkeyed{}, item, 0)
+	}
+	s.mu.Unlock()
+	return nil
+}
+
+func (b *Buffer[T]) measureAndAdd(ctx context.Context, item T) error {
 	s, size := &b.shell, 0
 	if b.sizeOf != nil {
 		if size = b.sizeOf(item); !s.allows(size) {
 			return s.refuseSize(size, 1)
 		}
 	}
-	// This is addItem's common case without its calls, which would double the cost.
-	if s.stamped || !s.mu.TryLock() {
-		return s.addItem(ctx, unkeyed{}, item, size)
-	}
-	if !s.machine.Only.Append(item, size) {
-		return s.addOne(ctx, unkeyed{}, item, size)
-	}
-	s.mu.Unlock()
-	return nil
+	return s.addItem(ctx, unkeyed{}, item, size)
 }
 
 // TryAdd is like Add, but returns ErrFull where Add would wait.

@@ -38,7 +38,9 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 			g.Sizes = append(g.Sizes, size)
 		}
 	}
-	s.mu.LockPatiently()
+	if !s.mu.TryLock() {
+		s.mu.LockPatiently()
+	}
 	if s.machine.Only.AppendGroup(g) {
 		s.mu.Unlock()
 		return nil
@@ -52,7 +54,9 @@ func (s *shell[K, T]) addItem(ctx context.Context, key K, item T, size int) erro
 	if s.stamped {
 		now = s.alarm.Now()
 	}
-	s.mu.LockPatiently()
+	if !s.mu.TryLock() {
+		s.mu.LockPatiently()
+	}
 	if !s.machine.Append(key, item, size, now) {
 		return s.addOne(ctx, key, item, size)
 	}

@@ -81,6 +81,8 @@ func (d *Deque[E]) dropPage(p *page[E]) {
 	} else {
 		p.next.prev = p.prev
 	}
-	*p = page[E]{values: p.values[:0]}
-	d.spare = p
+	if d.spare == nil || cap(d.spare.values) < cap(p.values) {
+		*p = page[E]{values: p.values[:0]}
+		d.spare = p
+	}
 }

@@ -4,16 +4,16 @@ package engine
 // step therefore ends by working out how far that batch may grow, and adds
 // within that allowance go straight into it, to be counted later.
 
-// Append accepts item if the allowance permits. Otherwise it changes nothing,
-// and the caller goes on with Add. It is not for a Keyed or Stamped machine.
-func (l *Lane[K, T]) Append(item T, size int) bool {
+// AppendUnsized accepts an item of size zero if the allowance permits.
+// Otherwise it changes nothing, and the caller goes on with Add. It is not for
+// a Keyed or Stamped machine.
+func (l *Lane[K, T]) AppendUnsized(item T) bool {
 	n := len(l.open.items)
-	if n >= l.allowance.Items || size >= l.allowance.Bytes-l.open.bytes {
+	if n >= l.allowance.Items {
 		return false
 	}
 	l.open.items = l.open.items[:n+1]
 	l.open.items[n] = item
-	l.open.bytes += size
 	return true
 }
 
@@ -31,7 +31,8 @@ func (l *Lane[K, T]) AppendGroup(g *Group[T]) bool {
 // Stamped reports whether the machine needs the time of each item.
 func (m *Machine[K, T]) Stamped() bool { return m.cfg.Overflow == DropOldest }
 
-// Append is Lane.Append for any machine. Only a Stamped one looks at now.
+// Append is AppendUnsized for any item and machine. Only a Stamped one looks
+// at now.
 func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 	l := &m.Only
 	if m.cfg.Keyed {
@@ -39,9 +40,10 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 			return false
 		}
 	}
-	if !l.Append(item, size) {
+	if size >= l.allowance.Bytes-l.open.bytes || !l.AppendUnsized(item) {
 		return false
 	}
+	l.open.bytes += size
 	if m.Stamped() {
 		*l.stamps.Push() = stamp{now, size, m.accepted}
 	}

@@ -6,20 +6,20 @@ import "sync"
 // A Mutex is a sync.Mutex with a second way to wait.
 type Mutex struct{ sync.Mutex }
 
-var Tries, Spin = 4, 8000
+const (
+	tries     = 6
+	firstSpin = 2000 // under a microsecond
+	lastSpin  = 8000
+)
 
-// LockPatiently is Lock for the callers that contend the most. Cores that take
+// LockPatiently is Lock for a caller whose TryLock has failed. Cores that take
 // turns at every item spend their time passing cache lines, and parking costs
-// more still, so the loser stands back for a moment and lets the winner run.
+// more still, so the loser stands back and lets the winner run for a moment.
+// It does not yield: in a busy process that would cost it a whole time slice.
 func (m *Mutex) LockPatiently() {
-	if !m.TryLock() {
-		m.standBack()
-	}
-}
-
-func (m *Mutex) standBack() {
-	for range Tries {
-		for i := 0; i < Spin; i++ {
+	for try := range tries {
+		for range min(firstSpin<<try, lastSpin) {
+			continue
 		}
 		if m.TryLock() {
 			return
