@@ -84,9 +84,9 @@ var texts = kind[string]{
 type tally[T any] struct {
 	kind kind[T]
 
-	_                         [64]byte // keeps the counters off the producers' cache lines
-	items, sum, batches, shed atomic.Uint64
-	_                         [64]byte
+	_                [64]byte // keeps the counters off the producers' cache lines
+	items, sum, shed atomic.Uint64
+	_                [64]byte
 }
 
 func (t *tally[T]) handle(batch []T)        { t.record(len(batch), t.kind.sum(batch)) }
@@ -100,7 +100,6 @@ func (t *tally[T]) handleShed(items []T) {
 func (t *tally[T]) record(items int, sum uint64) {
 	t.items.Add(uint64(items))
 	t.sum.Add(sum)
-	t.batches.Add(1)
 }
 
 // check fails unless what arrived is the first n items of the endless stock.

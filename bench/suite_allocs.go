@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"time"
 )
 
 const (
@@ -21,23 +22,27 @@ func init() {
 	entrants := againstRivals(buffer[int64]("sheaf"), buffer("sheaf-reuse", reuseBatches[int64]))
 	for _, size := range []int{100, 1000} {
 		s.rows = append(s.rows, row{
-			name:       fmt.Sprintf("int64 size=%d", size),
-			items:      400_000,
-			contenders: enter(entrants, int64s, size, countAllocs),
-			report:     reportAllocs,
+			name: fmt.Sprintf("int64 size=%d", size),
+			contenders: enter(entrants, int64s, size, func(b batcher[int64], _ *tally[int64], n int) figures {
+				return countAllocs(b, size, n)
+			}),
+			report: reportAllocs,
 		})
 	}
 	register(s)
 }
 
-func countAllocs(b batcher[int64], t *tally[int64], n int) figures {
+// countAllocs divides by the batches that the items fill, not those handled
+// meanwhile: the handler lags by a backlog that varies.
+func countAllocs(b batcher[int64], size, n int) figures {
 	warm := n / 4
-	addEach(b, t.kind.stock, 0, warm)
-	allocsBefore, batchesBefore := memory().Mallocs, t.batches.Load()
-	addEach(b, t.kind.stock, warm, n)
-	allocs, batches := float64(memory().Mallocs-allocsBefore), t.batches.Load()-batchesBefore
+	addEach(b, int64s.stock, 0, warm)
+	before, start := memory().Mallocs, time.Now()
+	addEach(b, int64s.stock, warm, n)
+	ns := nsEach(start, n-warm)
+	perItem := float64(memory().Mallocs-before) / float64(n-warm)
 	b.finish()
-	return figures{allocsPerItem: allocs / float64(n-warm), allocsPerBatch: allocs / float64(batches)}
+	return figures{nsPerItem: ns, allocsPerItem: perItem, allocsPerBatch: perItem * float64(size)}
 }
 
 func reportAllocs(rs results) [][]string {
