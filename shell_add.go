@@ -27,17 +27,18 @@ func (s *shell[K, T]) refuseSize(size, n int) error {
 }
 
 func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(T) int) error {
-	g := &engine.Group[T]{Items: items}
+	var sizes []int
 	if sizeOf != nil {
-		g.Sizes = make([]int, 0, 128) // on the stack
+		sizes = make([]int, 0, 128) // on the stack
 		for _, item := range items {
 			size := sizeOf(item)
 			if !s.allows(size) {
 				return s.refuseSize(size, len(items))
 			}
-			g.Sizes = append(g.Sizes, size)
+			sizes = append(sizes, size)
 		}
 	}
+	g := &engine.Group[T]{Items: items, Sizes: sizes}
 	if !s.mu.TryLock() {
 		s.mu.LockPatiently()
 	}

@@ -43,7 +43,9 @@ func (c *combined) Error() string {
 			parts = append(parts, fmt.Sprintf("and %d more", len(c.errs)-i))
 			break
 		}
-		parts = append(parts, err.Error())
+		if text := err.Error(); !slices.Contains(parts, text) {
+			parts = append(parts, text)
+		}
 	}
 	return strings.Join(parts, c.separator)
 }

@@ -1,6 +1,7 @@
 package container
 
-const maxPage = 256
+// maxPage is just short of a power of two, to leave room for the allocator's header.
+const maxPage = 255
 
 // A Deque is a queue of values that can also be shortened from the back. It
 // grows by pages, so it never copies and has little slack at any size.

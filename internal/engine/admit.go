@@ -32,6 +32,9 @@ func (m *Machine[K, T]) refusal(l *Lane[K, T]) error {
 }
 
 func (m *Machine[K, T]) hasRoom(l *Lane[K, T], extent Limit) bool {
+	if m.cfg.Overflow != Block {
+		return l.fits(extent, m.cfg.Lane) && m.load.fits(extent, m.cfg.Backlog)
+	}
 	return l.blocked.Len() == 0 && m.starved.Len() == 0 &&
 		l.admits(extent, m.cfg.Lane) && m.load.admits(extent, m.cfg.Backlog)
 }

@@ -20,11 +20,11 @@ func (l *Lane[K, T]) AppendUnsized(item T) bool {
 // AppendGroup is Append for a group. It is not for a Keyed machine.
 func (l *Lane[K, T]) AppendGroup(g *Group[T]) bool {
 	extent := g.extent()
-	if l.stamps.Len() > 0 || extent.Items > l.allowance.Items-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.open.bytes {
+	if l.stamps.Len() > 0 || extent.Items > l.allowance.Items-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
 		return false
 	}
 	l.open.items = append(l.open.items, g.Items...)
-	l.open.bytes += extent.Bytes
+	l.openBytes += extent.Bytes
 	return true
 }
 
@@ -40,10 +40,10 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 			return false
 		}
 	}
-	if size >= l.allowance.Bytes-l.open.bytes || !l.AppendUnsized(item) {
+	if size >= l.allowance.Bytes-l.openBytes || !l.AppendUnsized(item) {
 		return false
 	}
-	l.open.bytes += size
+	l.openBytes += size
 	if m.Stamped() {
 		*l.stamps.Push() = stamp{now, size, m.accepted}
 	}
@@ -66,8 +66,8 @@ func (m *Machine[K, T]) count(l *Lane[K, T], n, bytes int) {
 func (m *Machine[K, T]) begin(now Time) {
 	m.now = max(m.now, now)
 	if l := &m.Only; len(l.open.items) > m.counted.Items {
-		m.count(l, len(l.open.items)-m.counted.Items, l.open.bytes-m.counted.Bytes)
-		m.counted = Limit{len(l.open.items), l.open.bytes}
+		m.count(l, len(l.open.items)-m.counted.Items, l.openBytes-m.counted.Bytes)
+		m.counted = Limit{len(l.open.items), l.openBytes}
 	}
 }
 
@@ -88,7 +88,7 @@ func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
 
 // restrict leaves the add that would use up room to the machine.
 func (l *Lane[K, T]) restrict(room Limit) {
-	n, bytes := len(l.open.items), l.open.bytes
+	n, bytes := len(l.open.items), l.openBytes
 	l.allowance.Items = n + min(l.allowance.Items-n, max(room.Items, 0)-1)
 	l.allowance.Bytes = bytes + min(l.allowance.Bytes-bytes, room.Bytes)
 }
@@ -101,6 +101,6 @@ func (m *Machine[K, T]) shareRoom() {
 	}
 	if l := &m.Only; !m.cfg.Keyed {
 		l.restrict(m.room)
-		m.counted = Limit{len(l.open.items), l.open.bytes}
+		m.counted = Limit{len(l.open.items), l.openBytes}
 	}
 }

@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"unsafe"
-
 	"github.com/sheaf/sheaf/internal/container"
 )
 
 // A chunk is a batch that has not started yet.
 type chunk[T any] struct {
 	items []T
-	bytes int
 	since Time // when its first item was accepted
 }
 
@@ -24,10 +21,12 @@ type stamp struct {
 // A backlog holds one lane's waiting items, already cut into batches, so that
 // starting one copies nothing. Items are numbered in order of acceptance.
 type backlog[T any] struct {
-	open chunk[T] // the last batch, which still takes items
+	open      chunk[T] // the last batch, which still takes items
+	openBytes int
 	load
 	head       uint64 // the number of the front item
 	closed     container.Deque[chunk[T]]
+	weights    container.Deque[int]    // the sizes of the closed chunks, from the first that has any
 	boundaries container.Deque[uint64] // where flushes were called; no batch spans one
 	stamps     container.Deque[stamp]
 	expected   int // how long the next batch is likely to get
@@ -58,19 +57,22 @@ func (b *backlog[T]) closeOpen() {
 	if len(b.open.items) > 0 {
 		b.expected = len(b.open.items)
 		*b.closed.Push() = b.open
-		b.open = chunk[T]{}
+		if b.openBytes > 0 || b.weights.Len() > 0 {
+			*b.weights.Push() = b.openBytes
+		}
+		b.open, b.openBytes = chunk[T]{}, 0
 	}
 }
 
-// fitting returns how many of g's items from the given index fit into c, and
-// their size.
-func fitting[T any](c *chunk[T], g *Group[T], from int, batch Limit) (n, bytes int) {
-	n = min(len(g.Items)-from, batch.Items-len(c.items))
+// fitting returns how many of g's items from the given index fit into the open
+// batch, and their size.
+func (b *backlog[T]) fitting(g *Group[T], from int, batch Limit) (n, bytes int) {
+	n = min(len(g.Items)-from, batch.Items-len(b.open.items))
 	if len(g.Sizes) == 0 {
 		return n, 0
 	}
 	for i, size := range g.Sizes[from : from+n] {
-		if size > batch.Bytes-c.bytes-bytes {
+		if size > batch.Bytes-b.openBytes-bytes {
 			return i, bytes
 		}
 		bytes += size
@@ -81,7 +83,7 @@ func fitting[T any](c *chunk[T], g *Group[T], from int, batch Limit) (n, bytes i
 // push appends g, and counts it in shared too.
 func (b *backlog[T]) push(g *Group[T], now Time, shared *load, s *storage[T]) {
 	for from := 0; from < len(g.Items); {
-		n, bytes := fitting(&b.open, g, from, s.cfg.Batch)
+		n, bytes := b.fitting(g, from, s.cfg.Batch)
 		if n == 0 {
 			b.closeOpen()
 			continue
@@ -90,7 +92,7 @@ func (b *backlog[T]) push(g *Group[T], now Time, shared *load, s *storage[T]) {
 			b.open.since = now
 		}
 		b.open.items = append(s.grow(b.open.items, n, b.expected), g.Items[from:from+n]...)
-		b.open.bytes += bytes
+		b.openBytes += bytes
 		b.add(n, bytes)
 		shared.add(n, bytes)
 		from += n
@@ -104,7 +106,10 @@ func (b *backlog[T]) take(batch Limit) (items []T, bytes int) {
 		end = *b.boundaries.Front()
 	}
 	c := b.front()
-	items, bytes = c.items, c.bytes
+	items = c.items
+	if weight := b.frontWeight(); weight != nil {
+		bytes = *weight
+	}
 	if c == &b.open {
 		b.expected = len(items)
 	}
@@ -119,12 +124,26 @@ func (b *backlog[T]) take(batch Limit) (items []T, bytes int) {
 	return items, bytes
 }
 
-func (b *backlog[T]) dropFrontChunk() {
-	if b.closed.Len() > 0 {
-		b.closed.DropFront()
-	} else {
-		b.open = chunk[T]{}
+// frontWeight returns the size of the front chunk. Nil stands for zero.
+func (b *backlog[T]) frontWeight() *int {
+	switch b.closed.Len() {
+	case 0:
+		return &b.openBytes
+	case b.weights.Len():
+		return b.weights.Front()
 	}
+	return nil
+}
+
+func (b *backlog[T]) dropFrontChunk() {
+	switch b.closed.Len() {
+	case 0:
+		b.open, b.openBytes = chunk[T]{}, 0
+		return
+	case b.weights.Len():
+		b.weights.DropFront()
+	}
+	b.closed.DropFront()
 }
 
 // advance accounts for items that have left the front.
@@ -144,7 +163,9 @@ func (b *backlog[T]) popFront() (item T, size int) {
 	c, size := b.front(), b.stamps.Front().size
 	item, c.items[0] = c.items[0], item
 	c.items = c.items[1:]
-	c.bytes -= size
+	if size > 0 {
+		*b.frontWeight() -= size
+	}
 	if len(c.items) == 0 {
 		b.dropFrontChunk()
 	}
@@ -160,7 +181,7 @@ func (b *backlog[T]) popBack(size int, s *storage[T]) (item T) {
 	last := len(b.open.items) - 1
 	item, b.open.items[last] = b.open.items[last], item
 	b.open.items = b.open.items[:last]
-	b.open.bytes -= size
+	b.openBytes -= size
 	b.remove(1, size)
 	if last == 0 {
 		s.recycle(b.open.items)
@@ -168,39 +189,11 @@ func (b *backlog[T]) popBack(size int, s *storage[T]) (item T) {
 		if b.closed.Len() > 0 && !b.endsAtBoundary() {
 			b.open = *b.closed.Back()
 			b.closed.DropBack()
+			if b.weights.Len() > 0 {
+				b.openBytes = *b.weights.Back()
+				b.weights.DropBack()
+			}
 		}
 	}
 	return item
-}
-
-// maxGuess bounds the bytes allocated for items that have not come yet.
-const maxGuess = 1 << 20
-
-// storage provides the slices of all lanes.
-type storage[T any] struct {
-	cfg    *Config[T]
-	spares container.Stock[[]T]
-	one    [1]T // lends a lone item the form of a slice
-}
-
-// grow makes room for n more items. Batches tend to be as long as the last
-// one, so in a steady flow each takes one allocation and no copying.
-func (s *storage[T]) grow(items []T, n, expected int) []T {
-	if items == nil {
-		items = s.spares.Get()
-	}
-	need := len(items) + n
-	if need <= cap(items) {
-		return items
-	}
-	var item T
-	guess := min(expected, maxGuess/max(int(unsafe.Sizeof(item)), 1))
-	size := min(max(need, guess, 2*len(items), min(4*len(items), 256)), s.cfg.Batch.Items)
-	return append(make([]T, 0, size), items...)
-}
-
-// recycle takes back a slice that nobody else holds.
-func (s *storage[T]) recycle(items []T) {
-	clear(items)
-	s.spares.Put(items[:0], s.cfg.Spares)
 }

@@ -191,7 +191,7 @@ func (m *Machine[K, T]) end(fl *Flush[K, T]) {
 	fl.watches = nil
 	if lost := m.forgotten; lost.count > 0 {
 		fl.Reports = append(fl.Reports, Report[K, T]{
-			Keyless: true, Count: lost.count, InDoubt: lost.doubtful(), Err: cause.Join(lost.causes...),
+			Keyless: true, Count: lost.count, InDoubt: lost.inDoubt, Err: cause.Join(lost.causes...),
 		})
 		if fl.whole {
 			m.forgotten = loss{}
@@ -204,7 +204,8 @@ func (w *watch[K, T]) report() Report[K, T] {
 	l, sum := w.lane, w.loss
 	for f := range l.flights.All() {
 		if w.covers(f.first) {
-			sum.merge(f.outstanding(f.unsettled()))
+			left := f.unsettled()
+			sum.merge(left.loss(f.err))
 		}
 	}
 	if w.covers(l.head) {
@@ -218,15 +219,7 @@ func (w *watch[K, T]) report() Report[K, T] {
 		err = cause.Chain(ErrHalted, err)
 	}
 	sort.Sort(byNumber[T](w.owned))
-	return Report[K, T]{Key: l.key, Count: sum.count, InDoubt: sum.doubtful(), Items: w.owned.items, Err: err}
-}
-
-// outstanding describes p, the unsettled items of f.
-func (f *Flight[K, T]) outstanding(p part[T]) loss {
-	if f.err == nil {
-		return p.loss(f.phase == running)
-	}
-	return p.loss(true, f.err)
+	return Report[K, T]{Key: l.key, Count: sum.count, InDoubt: sum.inDoubt, Items: w.owned.items, Err: err}
 }
 
 // byNumber restores the order of items, which retries and slots can upset.

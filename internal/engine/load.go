@@ -48,12 +48,14 @@ func (l *load) over(limit Limit) bool {
 	return l.items > 1 && (room.Items < 0 || room.Bytes < 0)
 }
 
-// admits reports whether a group fits. One that is larger than the whole limit
-// would wait forever, so an empty load admits anything.
-func (l *load) admits(group, limit Limit) bool {
+func (l *load) fits(group, limit Limit) bool {
 	room := l.room(limit)
-	return l.items == 0 || group.Items <= room.Items && group.Bytes <= room.Bytes
+	return group.Items <= room.Items && group.Bytes <= room.Bytes
 }
+
+// admits reports whether a group need wait no longer. One that is larger than
+// the whole limit never fits, so an empty load admits anything.
+func (l *load) admits(group, limit Limit) bool { return l.items == 0 || l.fits(group, limit) }
 
 // A Group is the items of one add.
 type Group[T any] struct {

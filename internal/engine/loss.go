@@ -16,34 +16,43 @@ const (
 
 // A loss sums up undelivered items.
 type loss struct {
-	count   int
-	sent    int // so many from the front were handed to the handler
-	inDoubt bool
-	causes  []error // the first few and the latest
+	count    int
+	inDoubt  int     // those that may have landed are among so many from the front
+	first    uint64  // the lowest item number
+	doubtEnd uint64  // above the numbers of those that may have landed
+	causes   []error // the first few and the latest
 }
 
 func (l *loss) merge(other loss) {
+	if l.count == 0 || other.count > 0 && other.first < l.first {
+		l.first = other.first
+	}
+	switch {
+	case other.inDoubt > 0:
+		l.inDoubt = l.count + other.inDoubt
+	case other.first < l.doubtEnd:
+		l.inDoubt += other.count
+	}
 	l.count += other.count
-	l.sent += other.sent
-	l.inDoubt = l.inDoubt || other.inDoubt
+	l.doubtEnd = max(l.doubtEnd, other.doubtEnd)
 	for _, err := range other.causes {
+		l.blame(err)
+	}
+}
+
+func (l *loss) blame(err error) {
+	if err != nil {
 		l.causes = append(slices.Clip(l.causes[:min(len(l.causes), maxCauses-1)]), err)
 	}
 }
 
-func (l *loss) doubtful() int {
-	if l.inDoubt {
-		return l.sent
+// loss describes p, which is not empty. The cause may be nil.
+func (p part[T]) loss(cause error) loss {
+	l := loss{count: len(p.items), first: p.numbers[0]}
+	if p.inDoubt {
+		l.inDoubt, l.doubtEnd = l.count, p.numbers[l.count-1]+1
 	}
-	return 0
-}
-
-// loss describes p, which the handler has seen or not.
-func (p part[T]) loss(sent bool, causes ...error) loss {
-	l := loss{count: len(p.items), inDoubt: p.inDoubt, causes: causes}
-	if sent {
-		l.sent = l.count
-	}
+	l.blame(cause)
 	return l
 }
 
@@ -67,6 +76,7 @@ type Notice[K comparable, T any] struct {
 func (m *Machine[K, T]) post(l *Lane[K, T], first uint64) *Notice[K, T] {
 	n := &Notice[K, T]{Key: l.key, lane: l, first: first}
 	l.notices.Push(n, &n.link)
+	m.notices++
 	return n
 }
 
@@ -74,6 +84,7 @@ func (m *Machine[K, T]) post(l *Lane[K, T], first uint64) *Notice[K, T] {
 func (m *Machine[K, T]) Noticed(n *Notice[K, T], now Time) {
 	m.begin(now)
 	n.lane.notices.Remove(&n.link)
+	m.notices--
 	if n.hasRunner {
 		m.freeRunner(n.lane)
 	}
@@ -87,22 +98,22 @@ func (m *Machine[K, T]) report(f *Flight[K, T], failure error, lost part[T], los
 	if l.watcherOf(f.first) != nil {
 		failure = nil
 	}
-	sum := lost.loss(true, lossCause)
-	unowned := sum.count > 0 && !m.lose(l, lost, sum)
+	unowned := len(lost.items) > 0 && !m.lose(l, lost, lossCause)
 	if failure == nil && !unowned {
 		return nil
 	}
 	n := m.post(l, f.first)
 	n.Failure = failure
 	if unowned {
-		n.Items, n.InDoubt, n.Cause = lost.items, sum.doubtful(), lossCause
+		n.Items, n.InDoubt, n.Cause = lost.items, lost.loss(nil).inDoubt, lossCause
 	}
 	return n
 }
 
 // lose records that p, which lies within one batch, was given up. It reports
 // whether a flush took the items.
-func (m *Machine[K, T]) lose(l *Lane[K, T], p part[T], sum loss) bool {
+func (m *Machine[K, T]) lose(l *Lane[K, T], p part[T], cause error) bool {
+	sum := p.loss(cause)
 	for w := range l.watches.All() {
 		// After Close, its own flush answers for what the earlier ones do not cover.
 		if !m.closed || w.covers(p.numbers[0]) {

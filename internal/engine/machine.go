@@ -109,6 +109,7 @@ type Machine[K comparable, T any] struct {
 	byAge     container.Agenda[Lane[K, T]] // under DropOldest, by front item
 
 	running   int // runners in use
+	notices   int // posted and not yet Noticed
 	uncharged int // see park
 	runQueue  container.List[Flight[K, T]]
 	pausing   container.Agenda[Flight[K, T]]
@@ -177,8 +178,10 @@ func (m *Machine[K, T]) Tick(now Time) {
 	m.dispatch()
 }
 
-// Idle reports whether no item is waiting or under way.
-func (m *Machine[K, T]) Idle() bool { return m.load.items == 0 && m.stats.Sending == 0 }
+// Idle reports whether every item is settled.
+func (m *Machine[K, T]) Idle() bool {
+	return m.load.items == 0 && m.stats.Sending == 0 && m.notices == 0
+}
 
 // Stats returns the accounts.
 func (m *Machine[K, T]) Stats() Stats {

@@ -32,7 +32,7 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 	var failures, total loss
 	for f := range l.flights.All() {
 		if f.history != nil {
-			failures.merge(loss{causes: []error{f.err}})
+			failures.blame(f.err)
 		}
 	}
 	if l.halted != nil {
@@ -40,32 +40,31 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 	}
 	reason = cause.Chain(reason, cause.Join(failures.causes...))
 
-	giveUp := func(p part[T], sent bool) {
-		sum := p.loss(sent)
+	giveUp := func(p part[T]) {
+		var once error // a flush need not hear the reason for each batch
 		if total.count == 0 {
-			sum.causes = []error{reason}
+			once = reason
 		}
-		total.merge(sum)
+		total.merge(p.loss(nil))
 		if p.inDoubt {
 			m.settle(&m.stats.Failed, p.items, cause.Chain(ErrInDoubt, reason))
 		} else {
 			m.settle(&m.stats.Failed, p.items, reason)
 		}
-		if !m.lose(l, p, sum) {
+		if !m.lose(l, p, once) {
 			if n == nil {
 				n = m.post(l, p.numbers[0])
 			}
-			n.Items, n.InDoubt, n.Cause = append(n.Items, p.items...), total.doubtful(), reason
+			n.Items, n.InDoubt, n.Cause = append(n.Items, p.items...), total.inDoubt, reason
 		}
 	}
 	for f := range l.flights.All() {
-		sent := f.phase == running || f.history != nil && f.err != nil
-		giveUp(m.withdraw(f), sent)
+		giveUp(m.withdraw(f))
 	}
 	for l.items > 0 {
 		first := l.head
 		items, _ := m.take(l)
-		giveUp(numbered(items, first), false)
+		giveUp(numbered(items, first))
 	}
 	return n
 }
