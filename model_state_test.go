@@ -68,6 +68,7 @@ type model struct {
 	halted     bool
 	closed     bool
 	unreported bool
+	broken     bool // only the first violation is reported, since the rest follow from it
 	trace      []string
 }
 
@@ -83,7 +84,8 @@ func (m *model) observe(what ...any) (unlock func()) {
 }
 
 func (m *model) require(ok bool, format string, args ...any) {
-	if !ok {
+	if !ok && !m.broken {
+		m.broken = true
 		m.t.Helper()
 		m.t.Errorf("at %v: %s", time.Since(m.start), fmt.Sprintf(format, args...))
 	}

@@ -211,6 +211,8 @@ func (h *history) finish() {
 	h.close(ctx)
 	time.Sleep(2 * time.Second)
 	if failed {
+		defer h.observe("the history ends")()
+		h.broken = true // calls that were stuck must not report to a finished test
 		h.t.Logf("config: %+v\n%s", h.cfg, strings.Join(h.trace, "\n"))
 		return
 	}
