@@ -11,7 +11,7 @@ import (
 	"github.com/sheaf/sheaf/internal/retry"
 )
 
-// NoJitter, as a Policy's Jitter, asks for exact pauses.
+// NoJitter is the Jitter that asks for exact pauses.
 const NoJitter = retry.NoJitter
 
 // A Policy describes one round of attempts. The zero Policy makes five, with

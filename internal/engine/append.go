@@ -79,10 +79,10 @@ func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
 	}
 	l.allowance = Limit{min(cap(l.open.items), m.cfg.Batch.Items), m.cfg.Batch.Bytes}
 	if lingering { // the item that fills a batch starts it
-		l.restrict(l.load.room(m.cfg.Batch))
+		l.restrict(l.room(m.cfg.Batch))
 	}
 	if m.cfg.Keyed {
-		l.restrict(l.load.room(m.cfg.Lane))
+		l.restrict(l.room(m.cfg.Lane))
 	}
 }
 
