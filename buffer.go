@@ -27,14 +27,16 @@ func New[T any](handler func(ctx context.Context, batch []T) error, cfg Config[T
 	}
 	b := &Buffer[T]{sizeOf: cfg.SizeOf, plain: cfg.SizeOf == nil && cfg.Overflow != DropOldest}
 	send := func(ctx context.Context, _ unkeyed, batch []T) error { return handler(ctx, batch) }
-	b.shell.init(settings, unkeyedHooks(cfg, send, func(items []T) []T { return items }))
+	if err := b.shell.init(settings, unkeyedHooks(cfg, send, func(items []T) []T { return items })); err != nil {
+		return nil, err
+	}
 	return b, nil
 }
 
 // Add accepts item, or returns an error and does not. If the backlog is full it
 // follows Config.Overflow. The context bounds only the wait for room.
 func (b *Buffer[T]) Add(ctx context.Context, item T) error {
-	// This is addItem's common case, kept free of calls and of values that
+	// This is the common case of measureAndAdd, kept free of calls and of values that
 	// outlive one: either would add a third to its cost.
 	s := &b.shell
 	if !b.plain || !s.mu.TryLock() {
@@ -54,7 +56,11 @@ func (b *Buffer[T]) measureAndAdd(ctx context.Context, item T) error {
 			return s.refuseSize(size, 1)
 		}
 	}
-	return s.addItem(ctx, unkeyed{}, item, size)
+	if now := s.lockToAdd(); !s.machine.Append(unkeyed{}, item, size, now) {
+		return s.addOne(ctx, unkeyed{}, item, size)
+	}
+	s.mu.Unlock()
+	return nil
 }
 
 // TryAdd is like Add, but returns ErrFull where Add would wait.
@@ -75,7 +81,7 @@ func (b *Buffer[T]) AddAll(ctx context.Context, items ...T) error {
 // The error is an *UndeliveredError. It counts the covered items that are left,
 // and all that were given up and not yet reported by a flush.
 func (b *Buffer[T]) Flush(ctx context.Context) error {
-	return undelivered(b.shell.flush(ctx, nil), itself[T])
+	return undelivered(b.shell.flush(ctx, nil), itself)
 }
 
 // Close refuses further adds and flushes. If ctx has a deadline, a kept batch
@@ -86,13 +92,13 @@ func (b *Buffer[T]) Flush(ctx context.Context) error {
 // A later Close or Flush waits for the first Close, and returns its outcome
 // without the items.
 func (b *Buffer[T]) Close(ctx context.Context) error {
-	return undelivered(b.shell.close(ctx), itself[T])
+	return undelivered(b.shell.close(ctx), itself)
 }
 
 // Cancel removes and returns the waiting items, and before them those of a kept
 // or halted batch between rounds. It leaves a running round alone, and neither
 // resumes nor closes the buffer.
-func (b *Buffer[T]) Cancel() []T { return cancel(&b.shell, nil, itself[T]) }
+func (b *Buffer[T]) Cancel() []T { return cancel(&b.shell, nil, itself) }
 
 // Resume ends a halt, and gives the halted batch another round.
 func (b *Buffer[T]) Resume() { b.shell.resume(nil) }
@@ -106,4 +112,4 @@ func (b *Buffer[T]) Pending() bool { return b.shell.pending() }
 // Stats returns the accounts.
 func (b *Buffer[T]) Stats() Stats { return b.shell.stats() }
 
-func itself[T any](_ unkeyed, item T) T { return item }
+func itself[K comparable, T any](_ K, item T) T { return item }

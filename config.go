@@ -47,7 +47,7 @@ const (
 	Halt = FailurePolicy(engine.Halt)
 )
 
-// Config holds the settings of a [Buffer]. The zero Config is ready to use: it
+// Config holds the settings of a [Buffer] or [Batcher]. The zero Config is ready to use: it
 // sends at once, batches what arrives while the handler is busy, and gives up
 // no item unless the handler says so.
 type Config[T any] struct {
@@ -115,6 +115,8 @@ const (
 	defaultMaxQueuedBytes = 256 << 20
 )
 
+var unlimited = engine.Limit{Items: Unlimited, Bytes: Unlimited}
+
 // resolve checks c and returns the engine's settings for it, as for a buffer
 // whose items are stored as S.
 func resolve[S, T any](c Config[T]) (engine.Config[S], error) {
@@ -135,10 +137,6 @@ func resolve[S, T any](c Config[T]) (engine.Config[S], error) {
 		usual.Bytes = defaultMaxQueuedBytes
 	}
 	backlog := engine.Limit{Items: cmp.Or(c.MaxQueued, usual.Items), Bytes: cmp.Or(c.MaxQueuedBytes, usual.Bytes)}
-	unlimited := engine.Limit{Items: Unlimited, Bytes: Unlimited}
-	if c.Overflow != Block && backlog == unlimited {
-		return engine.Config[S]{}, errors.New("sheaf: Overflow would never shed, since MaxQueued is Unlimited")
-	}
 	slots := cmp.Or(c.MaxInFlight, 1)
 	return engine.Config[S]{
 		Batch:     batch,

@@ -3,7 +3,9 @@
 //
 // A [Buffer] collects items and hands them to a function in batches, by count,
 // size or time. Its backlog is bounded, a batch that fails is retried, and each
-// accepted item is in the end either delivered or handed back.
+// accepted item is in the end either delivered or handed back. A [Batcher] also
+// gives each item an answer, and a [Keyed] buffer keeps a batch for each key.
+// A [Scope] closes them all in the right order.
 //
 // All types are safe for concurrent use. They hold no goroutine or timer while
 // idle, and work inside a testing/synctest bubble.

@@ -60,3 +60,10 @@ func (e *UndeliveredError[T]) Error() string {
 
 // Unwrap returns the cause.
 func (e *UndeliveredError[T]) Unwrap() error { return e.Err }
+
+// An itemHolder is an error that hands over items, which only one caller may get.
+type itemHolder interface{ withoutItems() error }
+
+func (e *UndeliveredError[T]) withoutItems() error {
+	return &UndeliveredError[T]{Count: e.Count, InDoubt: e.InDoubt, Err: e.Err}
+}

@@ -2,6 +2,7 @@ package sheaf
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -67,7 +68,10 @@ func unkeyedHooks[S, T any](cfg Config[T], send func(context.Context, unkeyed, [
 	return h
 }
 
-func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) {
+func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) error {
+	if cfg.Overflow != engine.Block && cfg.Backlog == unlimited && cfg.Lane == unlimited {
+		return errors.New("sheaf: Overflow would never shed, since MaxQueued is Unlimited")
+	}
 	s.hooks = h
 	s.policy = cfg.Retry
 	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
@@ -81,6 +85,7 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) {
 	s.handling.Context, s.interrupt = context.WithCancelCause(context.Background())
 	s.machine.Init(cfg)
 	s.alarm = alarm.New(s.ring)
+	return nil
 }
 
 // enter takes the lock for a call into the engine, and returns the time.

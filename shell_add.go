@@ -15,15 +15,20 @@ type impatient struct{ context.Context }
 
 func (s *shell[K, T]) allows(size int) bool { return uint(size) <= uint(s.largest) }
 
+// refuse counts n items that are turned away before they reach the engine.
+func (s *shell[K, T]) refuse(n int, err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.Refuse(n)
+	return err
+}
+
 // refuseSize refuses n items because one of them has the given size.
 func (s *shell[K, T]) refuseSize(size, n int) error {
-	s.mu.Lock()
-	s.machine.Refuse(n)
-	s.mu.Unlock()
 	if size < 0 {
-		return fmt.Errorf("sheaf: SizeOf returned %d", size)
+		return s.refuse(n, fmt.Errorf("sheaf: SizeOf returned %d", size))
 	}
-	return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, s.largest)
+	return s.refuse(n, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, s.largest))
 }
 
 func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(T) int) error {
@@ -49,20 +54,15 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 	return s.add(ctx, key, g)
 }
 
-// addItem adds one item, whose size has been checked.
-func (s *shell[K, T]) addItem(ctx context.Context, key K, item T, size int) error {
-	var now engine.Time
+// lockToAdd takes the lock, and returns the time if Append needs it.
+func (s *shell[K, T]) lockToAdd() (now engine.Time) {
 	if s.stamped {
 		now = s.alarm.Now()
 	}
 	if !s.mu.TryLock() {
 		s.mu.LockPatiently()
 	}
-	if !s.machine.Append(key, item, size, now) {
-		return s.addOne(ctx, key, item, size)
-	}
-	s.mu.Unlock()
-	return nil
+	return now
 }
 
 // addOne is add for a single item.

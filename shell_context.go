@@ -25,9 +25,12 @@ func (c *callContext) Value(key any) any {
 	return c.origin.Value(key)
 }
 
+// issued reports whether ctx is that of a running call from o's shell. It runs
+// user code.
+func (o *origin) issued(ctx context.Context) bool { return ctx.Value(o.owner) != nil }
+
 // inside reports whether ctx is that of a running handler or callback of s.
-// It runs user code.
-func (s *shell[K, T]) inside(ctx context.Context) bool { return ctx.Value(&s.notifying) != nil }
+func (s *shell[K, T]) inside(ctx context.Context) bool { return s.notifying.issued(ctx) }
 
 // A contextSupply allocates call contexts many at a time. They cannot be
 // recycled, since user code may keep them.

@@ -22,7 +22,7 @@ type closure[K comparable, T any] struct {
 }
 
 func newFlush[K comparable, T any]() *engine.Flush[K, T] {
-	return &engine.Flush[K, T]{Signal: engine.Signal{C: make(chan struct{})}}
+	return &engine.Flush[K, T]{Signal: *newSignal()}
 }
 
 // flush waits for the items of key, or for all items if key is nil.
@@ -38,7 +38,7 @@ func (s *shell[K, T]) flush(ctx context.Context, key *K) outcome[K, T] {
 	}
 	s.machine.Flush(fl, key, now)
 	s.leave()
-	if await(ctx, fl.C) {
+	if cause.Await(ctx, fl.C) {
 		return outcome[K, T]{reports: fl.Reports}
 	}
 	abandoned := s.machine.Abandon(fl, s.enter())
@@ -69,7 +69,7 @@ func (s *shell[K, T]) close(ctx context.Context) outcome[K, T] {
 	s.logShed(unlogged)
 
 	reason := ErrClosed
-	if !await(ctx, fl.C) {
+	if !cause.Await(ctx, fl.C) {
 		reason = cause.Chain(ErrClosed, cause.Ended(ctx))
 	}
 	s.mu.Lock()
@@ -88,33 +88,12 @@ func (s *shell[K, T]) close(ctx context.Context) outcome[K, T] {
 }
 
 func (c *closure[K, T]) wait(ctx context.Context, key *K) outcome[K, T] {
-	if !await(ctx, c.done) {
+	if !cause.Await(ctx, c.done) {
 		return outcome[K, T]{err: cause.Ended(ctx)}
 	}
 	return outcome[K, T]{reports: slices.DeleteFunc(slices.Clone(c.outcome.reports), func(r engine.Report[K, T]) bool {
 		return key != nil && r.Key != *key && !r.Keyless
 	})}
-}
-
-// await waits until done is closed or ctx ends, and reports whether done is
-// closed. Work that is done counts even if the context has ended too.
-func await(ctx context.Context, done <-chan struct{}) bool {
-	ended := ctx.Done()
-	if ended == nil {
-		<-done
-		return true
-	}
-	select {
-	case <-done:
-		return true
-	case <-ended:
-	}
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }
 
 // undelivered turns an outcome into the error of a Flush or Close.
@@ -124,12 +103,19 @@ func undelivered[K comparable, S, T any](o outcome[K, S], export func(K, S) T) e
 	}
 	total := new(UndeliveredError[T])
 	var causes []error
+	var certain []T // each key's items in doubt go to the front
 	for _, r := range o.reports {
 		total.Count += r.Count
 		total.InDoubt += r.InDoubt
-		total.Items = appendExported(total.Items, r.Key, r.Items, export)
+		doubtful := min(r.InDoubt, len(r.Items))
+		total.Items = appendExported(total.Items, r.Key, r.Items[:doubtful], export)
+		certain = appendExported(certain, r.Key, r.Items[doubtful:], export)
+		if r.Err != nil && !r.Keyless {
+			r.Err = &KeyError[K]{r.Key, r.Err}
+		}
 		causes = append(causes, r.Err)
 	}
+	total.Items = append(total.Items, certain...)
 	total.Err = cause.Chain(o.err, cause.Join(causes...))
 	return total
 }

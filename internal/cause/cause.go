@@ -1,5 +1,5 @@
-// Package cause combines errors without calling their methods, so that it can
-// be used under a lock.
+// Package cause makes and examines the errors that say why work ended: joined
+// causes, panics and ended contexts.
 package cause
 
 import (
@@ -12,7 +12,8 @@ import (
 const maxShown = 5
 
 // Chain returns an error that matches each non-nil err and reads "a: b: c".
-// It returns a lone error as it is, and nil for none.
+// It returns a lone error as it is, and nil for none. It calls no method of
+// theirs, so it is safe under a lock.
 func Chain(errs ...error) error { return combine(": ", errs) }
 
 // Join is like Chain for errors of equal rank, and reads "a; b; c".
@@ -27,6 +28,22 @@ func combine(separator string, errs []error) error {
 		return errs[0]
 	}
 	return &combined{separator, errs}
+}
+
+// Walk visits err and what it wraps, except below an error for which visit
+// returns false. Unlike errors.As, it does not stop at the first match.
+func Walk(err error, visit func(error) (descend bool)) {
+	if err == nil || !visit(err) {
+		return
+	}
+	switch wrapper := err.(type) { //nolint:errorlint // This is the unwrapping.
+	case interface{ Unwrap() error }:
+		Walk(wrapper.Unwrap(), visit)
+	case interface{ Unwrap() []error }:
+		for _, inner := range wrapper.Unwrap() {
+			Walk(inner, visit)
+		}
+	}
 }
 
 type combined struct {

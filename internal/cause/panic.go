@@ -1,7 +1,6 @@
 package cause
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -14,7 +13,7 @@ var ErrGoexit = errors.New("runtime.Goexit was called")
 func Protect(f func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = &panicError{value, debug.Stack()}
+			err = &Panic{value, debug.Stack()}
 		}
 	}()
 	return f()
@@ -32,23 +31,15 @@ func Isolate(f func() error) error {
 	return err
 }
 
-type panicError struct {
+// A Panic is the error for user code that panicked.
+type Panic struct {
 	value any
 	stack []byte
 }
 
-func (p *panicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", p.value, p.stack) }
+func (p *Panic) Error() string { return fmt.Sprintf("panic: %v\n\n%s", p.value, p.stack) }
 
-func (p *panicError) Unwrap() error {
+func (p *Panic) Unwrap() error {
 	err, _ := p.value.(error)
 	return err
-}
-
-// Ended says why ctx ended. The result matches ctx.Err even if the context was
-// given a cause of its own.
-func Ended(ctx context.Context) error {
-	if custom := context.Cause(ctx); !errors.Is(custom, ctx.Err()) {
-		return Chain(ctx.Err(), custom)
-	}
-	return context.Cause(ctx)
 }

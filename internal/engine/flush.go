@@ -26,7 +26,7 @@ type Flush[K comparable, T any] struct {
 // A Report tells a flush what one lane did not deliver.
 type Report[K comparable, T any] struct {
 	Key     K
-	Keyless bool // the loss is of lanes that have been forgotten
+	Keyless bool // there are no keys, or the loss is of lanes that have been forgotten
 	Count   int
 	InDoubt int
 	Items   []T
@@ -181,7 +181,7 @@ func (m *Machine[K, T]) end(fl *Flush[K, T]) {
 		if l == nil {
 			continue
 		}
-		if report := w.report(); report.Count > 0 || report.Err != nil {
+		if report := w.report(m.cfg.Keyed); report.Count > 0 || report.Err != nil {
 			fl.Reports = append(fl.Reports, report)
 		}
 		m.clearDebt(l)
@@ -200,7 +200,7 @@ func (m *Machine[K, T]) end(fl *Flush[K, T]) {
 }
 
 // report adds what is still unsettled to what w has seen given up.
-func (w *watch[K, T]) report() Report[K, T] {
+func (w *watch[K, T]) report(keyed bool) Report[K, T] {
 	l, sum := w.lane, w.loss
 	for f := range l.flights.All() {
 		if w.covers(f.first) {
@@ -219,7 +219,7 @@ func (w *watch[K, T]) report() Report[K, T] {
 		err = cause.Chain(ErrHalted, err)
 	}
 	sort.Sort(byNumber[T](w.owned))
-	return Report[K, T]{Key: l.key, Count: sum.count, InDoubt: sum.inDoubt, Items: w.owned.items, Err: err}
+	return Report[K, T]{Key: l.key, Keyless: !keyed, Count: sum.count, InDoubt: sum.inDoubt, Items: w.owned.items, Err: err}
 }
 
 // byNumber restores the order of items, which retries and slots can upset.

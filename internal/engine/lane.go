@@ -78,6 +78,9 @@ func (m *Machine[K, T]) trigger(l *Lane[K, T]) *int64 {
 	return nil
 }
 
+// Empty reports whether no item is waiting in l.
+func (l *Lane[K, T]) Empty() bool { return l.items == 0 }
+
 func (l *Lane[K, T]) idle() bool {
 	return l.items == 0 && l.flights.Len() == 0 && l.running == 0 && l.halted == nil &&
 		l.blocked.Len() == 0 && l.notices.Len() == 0 && l.watches.Len() == 0

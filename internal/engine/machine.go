@@ -77,7 +77,7 @@ type Config[T any] struct {
 	DropHook  bool // the caller takes undelivered items, so flushes do not
 
 	// Settled, if set, is told how each item ended, exactly once. That counts
-	// as reporting a loss. It may call Wake and nothing else.
+	// as reporting a loss. It may call only Wake and Idle.
 	Settled func(items []T, err error)
 }
 
@@ -207,8 +207,11 @@ type Signal struct {
 	next   *Signal
 }
 
-// Wake queues s for the next call of Woken.
+// Wake queues s, unless it is nil, for the next call of Woken.
 func (m *Machine[K, T]) Wake(s *Signal) {
+	if s == nil {
+		return
+	}
 	if m.woken == nil {
 		m.woken = s
 	} else {

@@ -9,6 +9,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // NoJitter is the Jitter that asks for exact pauses.
@@ -91,15 +93,11 @@ func After(pause time.Duration, err error) error { return &afterError{err, pause
 // Asked returns the longest pause that any After mark in err's tree asks for.
 func Asked(err error) time.Duration {
 	var longest time.Duration
-	switch e := err.(type) { //nolint:errorlint // errors.As would stop at the first mark.
-	case *afterError:
-		longest = max(e.pause, Asked(e.error))
-	case interface{ Unwrap() error }:
-		longest = Asked(e.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, inner := range e.Unwrap() {
-			longest = max(longest, Asked(inner))
+	cause.Walk(err, func(err error) bool {
+		if mark, ok := err.(*afterError); ok { //nolint:errorlint // Walk does the unwrapping.
+			longest = max(longest, mark.pause)
 		}
-	}
+		return true
+	})
 	return longest
 }

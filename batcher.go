@@ -1,0 +1,196 @@
+package sheaf
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/sheaf/sheaf/internal/cause"
+)
+
+// A Batcher is a [Buffer] that gives each item an answer of its own.
+type Batcher[In, Out any] struct {
+	handler func(context.Context, []In) ([]Out, error)
+	sizeOf  func(In) int
+	inputs  *sync.Pool // of *[]In, with ReuseBatches
+	shell   shell[unkeyed, call[In, Out]]
+	supply  answerSupply[Out] // under the shell's lock
+}
+
+// A call is an item and the place for its answer.
+type call[In, Out any] struct {
+	in     In
+	answer *answer[Out]
+}
+
+func inputOf[In, Out any](_ unkeyed, c call[In, Out]) In { return c.in }
+
+func inputsOf[In, Out any](calls []call[In, Out]) []In {
+	return appendExported(nil, unkeyed{}, calls, inputOf)
+}
+
+// NewBatcher returns a batcher that sends its batches to handler.
+//
+// With a nil error or a [PartialError], the handler must return one output for
+// each input, in the same order; otherwise the batch fails permanently. All
+// else is as for [New], but since each caller hears of its own failure, the
+// defaults are one attempt and Discard, and a later Flush does not repeat it.
+func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Out, error), cfg Config[In]) (*Batcher[In, Out], error) {
+	if handler == nil {
+		return nil, errNilHandler
+	}
+	cfg.Retry.Attempts = cmp.Or(cfg.Retry.Attempts, 1)
+	cfg.FailurePolicy = cmp.Or(cfg.FailurePolicy, Discard)
+	settings, err := resolve[call[In, Out]](cfg)
+	if err != nil {
+		return nil, err
+	}
+	b := &Batcher[In, Out]{handler: handler, sizeOf: cfg.SizeOf}
+	if cfg.ReuseBatches {
+		b.inputs = &sync.Pool{New: func() any { return new([]In) }}
+	}
+	b.supply = answerSupply[Out]{desk: desk{&b.shell.mu, &b.shell.notifying}, batchSize: settings.Batch.Items}
+	settings.Settled = b.resolve
+	settings.Reuse = true // user code never sees the slices of calls
+	if err := b.shell.init(settings, unkeyedHooks(cfg, b.send, inputsOf)); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Do submits in and waits for its answer. It refuses a context that has ended.
+// If ctx ends after the item was accepted, the item is still sent, and the
+// error matches ErrInDoubt as well as the context's error.
+func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
+	switch {
+	case ctx.Err() != nil:
+		return out, b.shell.refuse(1, cause.Ended(ctx))
+	case b.shell.inside(ctx):
+		return out, b.shell.refuse(1, ErrReentrant)
+	}
+	result, err := b.Submit(ctx, in)
+	if err != nil {
+		return out, err
+	}
+	return result.answer.wait(ctx)
+}
+
+// Submit is like [Buffer.Add], and returns where the item's answer will be.
+func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) (Result[Out], error) {
+	s, size := &b.shell, 0
+	if b.sizeOf != nil {
+		if size = b.sizeOf(in); !s.allows(size) {
+			return Result[Out]{}, s.refuseSize(size, 1)
+		}
+	}
+	now := s.lockToAdd()
+	c := call[In, Out]{in, b.supply.next(s.machine.Only.Empty())}
+	if s.machine.Append(unkeyed{}, c, size, now) {
+		s.mu.Unlock()
+	} else if err := s.addOne(ctx, unkeyed{}, c, size); err != nil {
+		return Result[Out]{}, err
+	}
+	return Result[Out]{c.answer}, nil
+}
+
+// TrySubmit is like Submit, but returns ErrFull where Submit would wait.
+func (b *Batcher[In, Out]) TrySubmit(in In) (Result[Out], error) { return b.Submit(noWait, in) }
+
+// SubmitAll is like [Buffer.AddAll], and returns a result for each item.
+func (b *Batcher[In, Out]) SubmitAll(ctx context.Context, in ...In) ([]Result[Out], error) {
+	shared := &gate[Out]{desk: &b.supply.desk}
+	answers, calls, results := make([]answer[Out], len(in)), make([]call[In, Out], len(in)), make([]Result[Out], len(in))
+	for i := range in {
+		answers[i].gate = shared
+		calls[i], results[i] = call[In, Out]{in[i], &answers[i]}, Result[Out]{&answers[i]}
+	}
+	var sizeOf func(call[In, Out]) int
+	if b.sizeOf != nil {
+		sizeOf = func(c call[In, Out]) int { return b.sizeOf(c.in) }
+	}
+	if err := b.shell.addAll(ctx, unkeyed{}, calls, sizeOf); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// send runs the handler and notes its outputs. They count only once the engine
+// has settled their items.
+func (b *Batcher[In, Out]) send(ctx context.Context, _ unkeyed, calls []call[In, Out]) error {
+	var inputs []In
+	if b.inputs != nil {
+		spare := b.inputs.Get().(*[]In)
+		inputs = *spare
+		defer func() {
+			clear(inputs)
+			*spare = inputs
+			b.inputs.Put(spare)
+		}()
+	}
+	if cap(inputs) < len(calls) {
+		inputs = make([]In, len(calls))
+	}
+	inputs = inputs[:len(calls)]
+	for i := range calls {
+		inputs[i] = calls[i].in
+	}
+
+	outputs, err := b.handler(ctx, inputs)
+	if err != nil {
+		if partials, _ := instructions(err); len(partials) == 0 {
+			return err
+		}
+	}
+	if len(outputs) != len(calls) {
+		return handlerFault("%d answers for %d items", len(outputs), len(calls))
+	}
+	for i := range calls {
+		calls[i].answer.out = outputs[i]
+	}
+	return err
+}
+
+// resolve is the engine's Settled hook.
+func (b *Batcher[In, Out]) resolve(calls []call[In, Out], err error) {
+	m, end := &b.shell.machine, endingFor(err)
+	for i := range calls {
+		a := calls[i].answer
+		a.end.Store(end)
+		if len(a.gate.selected) > 0 {
+			m.Wake(a.gate.takeSelected(a))
+		}
+		if i == len(calls)-1 || calls[i+1].answer.gate != a.gate {
+			m.Wake(a.gate.waiting.Swap(nil))
+		}
+	}
+	if m.Idle() {
+		b.supply.release()
+	}
+}
+
+// Flush is like [Buffer.Flush].
+func (b *Batcher[In, Out]) Flush(ctx context.Context) error {
+	return undelivered(b.shell.flush(ctx, nil), inputOf)
+}
+
+// Close is like [Buffer.Close]. The results of what is left fail with an error
+// that matches ErrClosed, and also ErrInDoubt if the handler has seen the item.
+func (b *Batcher[In, Out]) Close(ctx context.Context) error {
+	return undelivered(b.shell.close(ctx), inputOf)
+}
+
+// Cancel is like [Buffer.Cancel]. The results of the items that it returns
+// fail with an error that matches context.Canceled.
+func (b *Batcher[In, Out]) Cancel() []In { return cancel(&b.shell, nil, inputOf) }
+
+// Resume is like [Buffer.Resume].
+func (b *Batcher[In, Out]) Resume() { b.shell.resume(nil) }
+
+// Len returns the number of items waiting.
+func (b *Batcher[In, Out]) Len() int { return int(b.Stats().Queued) }
+
+// Pending reports whether any item is waiting or under way.
+func (b *Batcher[In, Out]) Pending() bool { return b.shell.pending() }
+
+// Stats returns the accounts.
+func (b *Batcher[In, Out]) Stats() Stats { return b.shell.stats() }

@@ -1,0 +1,159 @@
+package sheaf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// A Keyed buffer keeps a batch for each key. Each key has one batch under way
+// and keeps its order. Keys take turns at the handler, and one that is slow,
+// failing or full holds up no other. A key that holds nothing costs nothing.
+type Keyed[K comparable, T any] struct {
+	sizeOf func(T) int
+	shell  shell[K, T]
+}
+
+// A KeyedItem is an item that a [Keyed] buffer hands back, with its key.
+type KeyedItem[K comparable, T any] struct {
+	Key  K
+	Item T
+}
+
+func withKey[K comparable, T any](key K, item T) KeyedItem[K, T] { return KeyedItem[K, T]{key, item} }
+
+// A KeyError says which key of a [Keyed] buffer an error concerns. It is used
+// by pointer.
+type KeyError[K comparable] struct {
+	Key K
+	Err error
+}
+
+func (e *KeyError[K]) Error() string { return fmt.Sprintf("key %v: %v", e.Key, e.Err) }
+
+// Unwrap returns the cause.
+func (e *KeyError[K]) Unwrap() error { return e.Err }
+
+// NewKeyed returns a buffer that sends each key's batches to handler. The
+// handler runs for several keys at once, and is otherwise as for [New].
+func NewKeyed[K comparable, T any](handler func(ctx context.Context, key K, batch []T) error, cfg KeyedConfig[K, T]) (*Keyed[K, T], error) {
+	if handler == nil {
+		return nil, errNilHandler
+	}
+	settings, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	k := &Keyed[K, T]{sizeOf: cfg.SizeOf}
+	if err := k.shell.init(settings, cfg.hooks(handler)); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// A map could neither find nor forget such a key.
+var errUnusableKey = errors.New("sheaf: the key is not equal to itself, as a NaN is not")
+
+// usable also makes a key that cannot be compared panic before the lock is taken.
+func usable[K comparable](key K) bool {
+	return key == key //nolint:gocritic // false for a NaN
+}
+
+// Add is like [Buffer.Add]. It waits or sheds if either the key's backlog or
+// the shared one is full.
+func (k *Keyed[K, T]) Add(ctx context.Context, key K, item T) error {
+	s, size := &k.shell, 0
+	if !usable(key) {
+		return s.refuse(1, errUnusableKey)
+	}
+	if k.sizeOf != nil {
+		if size = k.sizeOf(item); !s.allows(size) {
+			return s.refuseSize(size, 1)
+		}
+	}
+	if now := s.lockToAdd(); !s.machine.Append(key, item, size, now) {
+		return nameIfHalted(key, s.addOne(ctx, key, item, size))
+	}
+	s.mu.Unlock()
+	return nil
+}
+
+// TryAdd is like Add, but returns ErrFull where Add would wait.
+func (k *Keyed[K, T]) TryAdd(key K, item T) error { return k.Add(noWait, key, item) }
+
+// AddAll is like [Buffer.AddAll].
+func (k *Keyed[K, T]) AddAll(ctx context.Context, key K, items ...T) error {
+	if !usable(key) {
+		return k.shell.refuse(len(items), errUnusableKey)
+	}
+	return nameIfHalted(key, k.shell.addAll(ctx, key, items, k.sizeOf))
+}
+
+func nameIfHalted[K comparable](key K, err error) error {
+	if err != nil && errors.Is(err, ErrHalted) {
+		return &KeyError[K]{key, err}
+	}
+	return err
+}
+
+// Flush is like [Buffer.Flush] on every key: it returns when each has drained
+// or cannot move. The error is an *UndeliveredError[KeyedItem[K, T]] that wraps
+// a *KeyError for each key that failed.
+func (k *Keyed[K, T]) Flush(ctx context.Context) error {
+	return undelivered(k.shell.flush(ctx, nil), withKey)
+}
+
+// FlushKey is like Flush for one key.
+//
+// Losses that no flush has reported are remembered for 1024 idle keys. Those of
+// further keys are remembered as a sum, which every FlushKey reports until a
+// Flush has.
+func (k *Keyed[K, T]) FlushKey(ctx context.Context, key K) error {
+	if !usable(key) {
+		return errUnusableKey
+	}
+	return undelivered(k.shell.flush(ctx, &key), withKey)
+}
+
+// Close is like [Buffer.Close], with errors as for Flush. Healthy keys drain
+// while others are stuck.
+func (k *Keyed[K, T]) Close(ctx context.Context) error {
+	return undelivered(k.shell.close(ctx), withKey)
+}
+
+// Cancel is like [Buffer.Cancel] on every key.
+func (k *Keyed[K, T]) Cancel() []KeyedItem[K, T] { return cancel(&k.shell, nil, withKey) }
+
+// CancelKey is like [Buffer.Cancel] on one key.
+func (k *Keyed[K, T]) CancelKey(key K) []T {
+	if !usable(key) {
+		return nil
+	}
+	return cancel(&k.shell, &key, itself)
+}
+
+// Resume ends the halt of every key.
+func (k *Keyed[K, T]) Resume() { k.shell.resume(nil) }
+
+// ResumeKey ends the halt of one key.
+func (k *Keyed[K, T]) ResumeKey(key K) {
+	if usable(key) {
+		k.shell.resume(&key)
+	}
+}
+
+// Halted returns the keys that are halted.
+func (k *Keyed[K, T]) Halted() []K {
+	k.shell.mu.Lock()
+	defer k.shell.mu.Unlock()
+	return k.shell.machine.Halted()
+}
+
+// Len returns the number of items waiting, under all keys.
+func (k *Keyed[K, T]) Len() int { return int(k.Stats().Queued) }
+
+// Pending reports whether any item is waiting or under way.
+func (k *Keyed[K, T]) Pending() bool { return k.shell.pending() }
+
+// Stats returns the accounts of all keys together.
+func (k *Keyed[K, T]) Stats() Stats { return k.shell.stats() }

@@ -1,0 +1,172 @@
+package pace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/sheaf/sheaf/internal/alarm"
+	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/lock"
+)
+
+// A pacer gives an engine.Pacer a lock and a clock. It is all there is to a
+// Debouncer or a Throttler.
+type pacer[In, Out any] struct {
+	f        func(In) Out
+	logger   *slog.Logger
+	debounce bool
+
+	mu       lock.Mutex
+	machine  engine.Pacer[In]
+	latest   Out
+	alarm    alarm.Alarm
+	finished chan struct{} // closed when the current run ends, if anyone waits
+	closed   chan struct{} // made by Close, and closed when its work is done
+	closeErr error
+}
+
+func (p *pacer[In, Out]) init(f func(In) Out, timing engine.PacerConfig, edge Edge, logger *slog.Logger) error {
+	switch {
+	case f == nil:
+		return errNilFunc
+	case edge < Leading || edge > Both:
+		return fmt.Errorf("pace: Edge is %d, not Leading, Trailing or Both", edge)
+	}
+	timing.Leading, timing.Trailing = edge != Trailing, edge != Leading
+	p.f, p.logger, p.debounce = f, logger, timing.Debounce
+	p.machine.PacerConfig = timing
+	p.alarm = alarm.New(p.ring)
+	return nil
+}
+
+// Call asks for a run with in, and returns the result of the latest run that
+// has ended, or the zero value. On a leading edge that is this call's own run,
+// and a panic reaches the caller. If the function is still running then, the
+// call runs after it instead. After Close, Call runs nothing.
+func (p *pacer[In, Out]) Call(in In) Out {
+	var now engine.Time
+	if p.debounce {
+		now = p.alarm.Now()
+	}
+	if !p.mu.TryLock() {
+		p.mu.LockPatiently()
+	}
+	if p.closed != nil || p.machine.Absorb(in, now) {
+		latest := p.latest
+		p.mu.Unlock()
+		return latest
+	}
+	if now = p.alarm.Now(); p.machine.Call(in, now) {
+		return p.run(now, false)
+	}
+	return p.leave()
+}
+
+// run is called with the lock and releases it. It runs the pending call, if
+// the machine lets it, and returns the latest result.
+func (p *pacer[In, Out]) run(now engine.Time, flush bool) (out Out) {
+	in, started := p.machine.Start(now, flush)
+	if out = p.leave(); !started {
+		return out
+	}
+	defer func() {
+		p.mu.Lock()
+		p.latest = out
+		p.machine.Finish()
+		if p.finished != nil {
+			close(p.finished)
+			p.finished = nil
+		}
+		p.leave()
+	}()
+	return p.f(in)
+}
+
+// leave sets the timer, releases the lock and returns the latest result.
+func (p *pacer[In, Out]) leave() Out {
+	defer p.mu.Unlock()
+	if deadline := p.machine.Deadline(); deadline == engine.Never || p.closed != nil {
+		p.alarm.Stop()
+	} else {
+		p.alarm.RingBy(deadline)
+	}
+	return p.latest
+}
+
+func (p *pacer[In, Out]) ring() {
+	err := cause.Protect(func() error {
+		p.mu.Lock()
+		p.alarm.Stop()
+		p.run(p.alarm.Now(), false)
+		return nil
+	})
+	p.logPanic(err)
+}
+
+func (p *pacer[In, Out]) logPanic(err error) {
+	if err != nil {
+		cmp.Or(p.logger, slog.Default()).Error("pace: the function did not return", "error", err)
+	}
+}
+
+// Flush waits for a run in progress, then runs the pending call, if there is
+// one, on the caller's goroutine. It returns the latest result.
+func (p *pacer[In, Out]) Flush() Out {
+	p.mu.Lock()
+	for p.machine.Running() {
+		if p.finished == nil {
+			p.finished = make(chan struct{})
+		}
+		finished := p.finished
+		p.mu.Unlock()
+		<-finished
+		p.mu.Lock()
+	}
+	return p.run(p.alarm.Now(), true)
+}
+
+// Cancel drops the pending call. Later calls work as usual.
+func (p *pacer[In, Out]) Cancel() {
+	p.mu.Lock()
+	p.machine.Cancel()
+	p.leave()
+}
+
+// Pending reports whether a call is waiting to run.
+func (p *pacer[In, Out]) Pending() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.machine.Pending()
+}
+
+// Close runs the pending call, and waits for it and for a run in progress. It
+// returns that call's panic as an error. If ctx ends first, Close returns the
+// context's error and the call still runs.
+func (p *pacer[In, Out]) Close(ctx context.Context) error {
+	p.mu.Lock()
+	if p.closed == nil {
+		p.closed = make(chan struct{})
+		if p.machine.Pending() || p.machine.Running() {
+			go p.drain()
+		} else {
+			close(p.closed)
+		}
+	}
+	p.leave()
+	if !cause.Await(ctx, p.closed) {
+		return cause.Ended(ctx)
+	}
+	return p.closeErr
+}
+
+func (p *pacer[In, Out]) drain() {
+	p.closeErr = cause.Isolate(func() error {
+		p.Flush()
+		return nil
+	})
+	p.logPanic(p.closeErr) // Close may have stopped waiting
+	close(p.closed)
+}

@@ -1,0 +1,75 @@
+package sheaf
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sheaf/sheaf/internal/cause"
+)
+
+// A PartialError is what a handler returns when only some items of a batch
+// failed. The others count as delivered and are never sent again. Items whose
+// error is permanent are given up, and the rest are retried together.
+//
+// It is used by pointer, and found through wrapping.
+type PartialError struct {
+	// Errs holds errors by index into this attempt's batch. An item with no
+	// entry, or a nil one, was delivered.
+	Errs map[int]error
+}
+
+func (e *PartialError) Error() string {
+	var failed []error
+	for _, i := range slices.Sorted(maps.Keys(e.Errs)) {
+		if err := e.Errs[i]; err != nil {
+			failed = append(failed, fmt.Errorf("item %d: %w", i, err))
+		}
+	}
+	if len(failed) == 0 {
+		return "sheaf: no item failed"
+	}
+	return "sheaf: part of the batch failed: " + cause.Join(failed...).Error()
+}
+
+// Is reports whether the error of any item matches target.
+func (e *PartialError) Is(target error) bool {
+	for _, err := range e.Errs {
+		if err != nil && errors.Is(err, target) {
+			return true
+		}
+	}
+	return false
+}
+
+// Split marks a handler's error as the fault of an item that the handler cannot
+// name. The batch is then tried as two halves, in order, without a pause and
+// each with a round of its own, down to the single item at fault, which is
+// given up. The mark is found through wrapping. Split(nil) is nil.
+func Split(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &splitError{err}
+}
+
+type splitError struct{ error }
+
+func (e *splitError) Unwrap() error { return e.error }
+
+// instructions finds the marks with which a handler speaks about its own batch.
+func instructions(err error) (partials []*PartialError, split bool) {
+	cause.Walk(err, func(err error) (descend bool) {
+		switch mark := err.(type) { //nolint:errorlint // Walk does the unwrapping.
+		case *PartialError:
+			partials = append(partials, mark)
+		case *splitError:
+			split = true
+		case itemHolder, *cause.Panic:
+			return false // What these wrap was said of some other batch.
+		}
+		return true
+	})
+	return partials, split
+}
