@@ -3,11 +3,15 @@ module github.com/sheaf/sheaf/bench
 go 1.26.0
 
 require (
+	github.com/bep/debounce v1.2.1
 	github.com/destel/rill v0.9.0
+	github.com/graph-gophers/dataloader/v7 v7.1.0
 	github.com/projectdiscovery/utils v0.11.17
 	github.com/samber/lo v1.53.0
 	github.com/sheaf/sheaf v0.0.0
+	github.com/vikstrous/dataloadgen v0.0.10
 	github.com/zeromicro/go-zero v1.11.0
+	golang.org/x/time v0.16.0
 	google.golang.org/api v0.319.0
 )
 
