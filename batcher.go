@@ -14,13 +14,13 @@ type Batcher[In, Out any] struct {
 	sizeOf  func(In) int
 	inputs  *sync.Pool // of *[]In, with ReuseBatches
 	shell   shell[unkeyed, call[In, Out]]
-	supply  answerSupply[Out] // under the shell's lock
+	supply  resultSupply[Out] // under the shell's lock
 }
 
 // A call is an item and the place for its answer.
 type call[In, Out any] struct {
 	in     In
-	answer *answer[Out]
+	result Result[Out]
 }
 
 func inputOf[In, Out any](_ unkeyed, c call[In, Out]) In { return c.in }
@@ -49,7 +49,7 @@ func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Ou
 	if cfg.ReuseBatches {
 		b.inputs = &sync.Pool{New: func() any { return new([]In) }}
 	}
-	b.supply = answerSupply[Out]{desk: desk{&b.shell.mu, &b.shell.notifying}, batchSize: settings.Batch.Items}
+	b.supply = resultSupply[Out]{desk: desk{&b.shell.mu, &b.shell.notifying}, batchSize: settings.Batch.Items}
 	settings.Settled = b.resolve
 	settings.Reuse = true // user code never sees the slices of calls
 	if err := b.shell.init(settings, unkeyedHooks(cfg, b.send, inputsOf)); err != nil {
@@ -62,8 +62,9 @@ func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Ou
 // If ctx ends after the item was accepted, the item is still sent, and the
 // error matches ErrInDoubt as well as the context's error.
 func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
+	endless := ctx.Done() == nil
 	switch {
-	case ctx.Err() != nil:
+	case !endless && ctx.Err() != nil:
 		return out, b.shell.refuse(1, cause.Ended(ctx))
 	case b.shell.inside(ctx):
 		return out, b.shell.refuse(1, ErrReentrant)
@@ -72,7 +73,15 @@ func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
 	if err != nil {
 		return out, err
 	}
-	return result.answer.wait(ctx)
+	// Returns are mispredicted after a goroutine switch, so the usual wait is
+	// here and not two calls further down.
+	if changed := result.changed(); changed != nil && endless {
+		<-changed
+		if a := &result.sheet.answers[result.index]; a.state.Load() == delivered {
+			return a.out, nil
+		}
+	}
+	return result.Wait(ctx)
 }
 
 // Submit is like [Buffer.Add], and returns where the item's answer will be.
@@ -83,14 +92,19 @@ func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) (Result[Out], erro
 			return Result[Out]{}, s.refuseSize(size, 1)
 		}
 	}
-	now := s.lockToAdd()
-	c := call[In, Out]{in, b.supply.next(s.machine.Only.Empty())}
-	if s.machine.Append(unkeyed{}, c, size, now) {
+	now, supply := s.lockToAdd(), &b.supply
+	if filled, expected := s.machine.Only.Filling(); filled == 0 || supply.left == 0 {
+		supply.turn(filled, expected)
+	}
+	c := call[In, Out]{in, supply.next}
+	supply.next.index++
+	supply.left--
+	if b.sizeOf == nil && !s.stamped && s.machine.Only.AppendUnsized(c) || s.machine.Append(unkeyed{}, c, size, now) {
 		s.mu.Unlock()
 	} else if err := s.addOne(ctx, unkeyed{}, c, size); err != nil {
 		return Result[Out]{}, err
 	}
-	return Result[Out]{c.answer}, nil
+	return c.result, nil
 }
 
 // TrySubmit is like Submit, but returns ErrFull where Submit would wait.
@@ -98,11 +112,14 @@ func (b *Batcher[In, Out]) TrySubmit(in In) (Result[Out], error) { return b.Subm
 
 // SubmitAll is like [Buffer.AddAll], and returns a result for each item.
 func (b *Batcher[In, Out]) SubmitAll(ctx context.Context, in ...In) ([]Result[Out], error) {
-	shared := &gate[Out]{desk: &b.supply.desk}
-	answers, calls, results := make([]answer[Out], len(in)), make([]call[In, Out], len(in)), make([]Result[Out], len(in))
+	calls, results := make([]call[In, Out], len(in)), make([]Result[Out], len(in))
+	var current *sheet[Out]
 	for i := range in {
-		answers[i].gate = shared
-		calls[i], results[i] = call[In, Out]{in[i], &answers[i]}, Result[Out]{&answers[i]}
+		if i%maxSheet == 0 {
+			current = newSheet[Out](&b.supply.desk, min(len(in)-i, maxSheet))
+		}
+		results[i] = Result[Out]{current, i % maxSheet}
+		calls[i] = call[In, Out]{in[i], results[i]}
 	}
 	var sizeOf func(call[In, Out]) int
 	if b.sizeOf != nil {
@@ -145,26 +162,31 @@ func (b *Batcher[In, Out]) send(ctx context.Context, _ unkeyed, calls []call[In,
 		return handlerFault("%d answers for %d items", len(outputs), len(calls))
 	}
 	for i := range calls {
-		calls[i].answer.out = outputs[i]
+		r := calls[i].result
+		r.sheet.answers[r.index].out = outputs[i]
 	}
 	return err
 }
 
 // resolve is the engine's Settled hook.
 func (b *Batcher[In, Out]) resolve(calls []call[In, Out], err error) {
-	m, end := &b.shell.machine, endingFor(err)
+	m := &b.shell.machine
 	for i := range calls {
-		a := calls[i].answer
-		a.end.Store(end)
-		if len(a.gate.selected) > 0 {
-			m.Wake(a.gate.takeSelected(a))
+		s, index := calls[i].result.sheet, calls[i].result.index
+		if err == nil {
+			s.answers[index].state.Store(delivered)
+		} else {
+			s.fail(index, err)
 		}
-		if i == len(calls)-1 || calls[i+1].answer.gate != a.gate {
-			m.Wake(a.gate.waiting.Swap(nil))
+		if s.selected != nil {
+			m.Wake(s.selected[index])
+		}
+		if i == len(calls)-1 || calls[i+1].result.sheet != s {
+			m.Wake(s.waiting.Swap(nil))
 		}
 	}
 	if m.Idle() {
-		b.supply.release()
+		b.supply.next, b.supply.left = Result[Out]{}, 0 // the sheet holds answers
 	}
 }
 

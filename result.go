@@ -13,7 +13,10 @@ import (
 // A Result is the answer to one item of a [Batcher], now or later. It resolves
 // exactly once, however the item ends. It may be copied, shared between
 // goroutines, read many times or ignored.
-type Result[Out any] struct{ answer *answer[Out] }
+type Result[Out any] struct {
+	sheet *sheet[Out]
+	index int
+}
 
 var errNoResult = errors.New("sheaf: the Result belongs to no item")
 
@@ -22,38 +25,57 @@ var errNoResult = errors.New("sheaf: the Result belongs to no item")
 // Inside the batcher's own handler or callbacks, Wait returns ErrReentrant
 // where it would have to wait.
 func (r Result[Out]) Wait(ctx context.Context) (out Out, err error) {
-	a := r.answer
-	switch {
-	case a == nil:
+	if r.sheet == nil {
 		return out, errNoResult
-	case a.end.Load() == &delivered:
-		return a.out, nil
-	case a.end.Load() == nil && a.gate.desk.owner.issued(ctx):
+	}
+	a := &r.sheet.answers[r.index]
+	if a.state.Load() == open && r.sheet.desk.owner.issued(ctx) {
 		return out, ErrReentrant
 	}
-	return a.wait(ctx)
+	for a.state.Load() == open {
+		if changed := r.changed(); changed != nil && !cause.Await(ctx, changed) && a.state.Load() == open {
+			return out, cause.Chain(ErrInDoubt, cause.Ended(ctx))
+		}
+	}
+	if a.state.Load() == failed {
+		return out, r.sheet.errs[r.index]
+	}
+	return a.out, nil
+}
+
+// changed returns a channel that is closed when r may have been resolved, or
+// nil if it has been.
+func (r Result[Out]) changed() <-chan struct{} {
+	signal := r.sheet.waiting.Load()
+	for ; signal == nil; signal = r.sheet.waiting.Load() {
+		r.sheet.waiting.CompareAndSwap(nil, newSignal())
+	}
+	// Resolving sets the state and then takes the signal, so one of the two is seen.
+	if r.sheet.answers[r.index].state.Load() != open {
+		return nil
+	}
+	return signal.C
 }
 
 // Done returns a channel for a select, which is closed when Wait would return
 // at once.
 func (r Result[Out]) Done() <-chan struct{} {
-	a := r.answer
-	if a == nil {
+	s := r.sheet
+	if s == nil {
 		return alreadyDone
 	}
-	g := a.gate
-	g.desk.mu.Lock()
-	defer g.desk.mu.Unlock()
-	if a.end.Load() != nil {
+	s.desk.mu.Lock()
+	defer s.desk.mu.Unlock()
+	if s.answers[r.index].state.Load() != open {
 		return alreadyDone
 	}
-	if g.selected == nil {
-		g.selected = make(map[*answer[Out]]*engine.Signal)
+	if s.selected == nil {
+		s.selected = make([]*engine.Signal, len(s.answers))
 	}
-	if g.selected[a] == nil {
-		g.selected[a] = newSignal()
+	if s.selected[r.index] == nil {
+		s.selected[r.index] = newSignal()
 	}
-	return g.selected[a].C
+	return s.selected[r.index].C
 }
 
 var alreadyDone = func() chan struct{} {
@@ -64,53 +86,41 @@ var alreadyDone = func() chan struct{} {
 
 func newSignal() *engine.Signal { return &engine.Signal{C: make(chan struct{})} }
 
+// A sheet holds the answers of about one batch, so that they share an
+// allocation and one channel wakes all their callers. Those whose answer is
+// still open, after a partial failure, wait again.
+type sheet[Out any] struct {
+	desk    *desk
+	answers []answer[Out]
+	waiting atomic.Pointer[engine.Signal]
+
+	// By index, made when first needed, and written under the desk's lock.
+	errs     []error
+	selected []*engine.Signal
+}
+
+func newSheet[Out any](d *desk, size int) *sheet[Out] {
+	return &sheet[Out]{desk: d, answers: make([]answer[Out], size)}
+}
+
 type answer[Out any] struct {
-	out  Out                   // valid if end is &delivered
-	end  atomic.Pointer[error] // nil until the item is settled
-	gate *gate[Out]
+	out   Out
+	state atomic.Uint32
 }
 
-// delivered is the nil error that all delivered answers point to.
-var delivered error
+// The states of an answer.
+const (
+	open = iota
+	delivered
+	failed
+)
 
-func endingFor(err error) *error {
-	if err == nil {
-		return &delivered
+func (s *sheet[Out]) fail(index int, err error) {
+	if s.errs == nil {
+		s.errs = make([]error, len(s.answers))
 	}
-	failure := err // only this branch allocates
-	return &failure
-}
-
-func (a *answer[Out]) wait(ctx context.Context) (out Out, err error) {
-	for a.end.Load() == nil {
-		signal := a.gate.waiting.Load()
-		if signal == nil {
-			a.gate.waiting.CompareAndSwap(nil, newSignal())
-			continue
-		}
-		// Settling takes the signal after it sets end, so one of the two is seen.
-		if a.end.Load() == nil && !cause.Await(ctx, signal.C) && a.end.Load() == nil {
-			return out, cause.Chain(ErrInDoubt, cause.Ended(ctx))
-		}
-	}
-	if end := a.end.Load(); end != &delivered {
-		return out, *end
-	}
-	return a.out, nil
-}
-
-// A gate is where the callers of about one batch wait, so that one channel
-// wakes them all. Those whose items are not settled yet wait again.
-type gate[Out any] struct {
-	desk     *desk
-	waiting  atomic.Pointer[engine.Signal]
-	selected map[*answer[Out]]*engine.Signal // for Done; under the desk's lock
-}
-
-func (g *gate[Out]) takeSelected(a *answer[Out]) *engine.Signal {
-	signal := g.selected[a]
-	delete(g.selected, a)
-	return signal
+	s.errs[index] = err
+	s.answers[index].state.Store(failed)
 }
 
 // A desk is what results need of their batcher's shell.
@@ -119,32 +129,23 @@ type desk struct {
 	owner *origin
 }
 
-// An answerSupply allocates answers many at a time, and changes their gate
-// where a batch is likely to begin.
-type answerSupply[Out any] struct {
-	desk      desk
+// A resultSupply hands out the places on one sheet after another.
+type resultSupply[Out any] struct {
+	next      Result[Out]
+	left      int // places on next's sheet
 	batchSize int
-	unused    []answer[Out]
-	gate      *gate[Out]
-	issued    int // at this gate
-	expected  int // going by the last gate
+	desk      desk
 }
 
-// maxAnswers bounds what a Result that is kept holds on to.
-const maxAnswers = 256
+// maxSheet bounds what a Result that is kept holds on to.
+const maxSheet = 256
 
-func (s *answerSupply[Out]) next(newBatch bool) *answer[Out] {
-	if newBatch || s.gate == nil || s.issued == s.batchSize {
-		s.gate, s.expected, s.issued = &gate[Out]{desk: &s.desk}, s.issued, 0
+// turn begins a sheet for the rest of a batch that has so many items already,
+// and is expected to get about so long.
+func (s *resultSupply[Out]) turn(filled, expected int) {
+	if filled == s.batchSize {
+		filled, expected = 0, filled
 	}
-	if len(s.unused) == 0 {
-		s.unused = make([]answer[Out], min(max(s.expected, 3*s.issued, 1), maxAnswers))
-	}
-	a := &s.unused[0]
-	a.gate, s.unused = s.gate, s.unused[1:]
-	s.issued++
-	return a
+	s.left = min(max(expected-filled, 3*filled, 1), s.batchSize-filled, maxSheet)
+	s.next = Result[Out]{sheet: newSheet[Out](&s.desk, s.left)}
 }
-
-// release lets go of the answers given, which share memory with the unused ones.
-func (s *answerSupply[Out]) release() { s.unused, s.gate = nil, nil }

@@ -37,7 +37,7 @@ type shell[K comparable, T any] struct {
 	mu       lock.Mutex
 	machine  engine.Machine[K, T]
 	alarm    alarm.Alarm
-	workers  int
+	starting int // workers that have yet to ask for a flight
 	contexts contextSupply
 	shedLog  shedLog
 	closure  *closure[K, T] // set by the first Close
@@ -103,8 +103,10 @@ func (s *shell[K, T]) leave() {
 	} else {
 		s.alarm.RingBy(m.Deadline())
 	}
-	missing := max(m.Running()-s.workers, 0)
-	s.workers += missing
+	// Each new worker starts further ones if they are still needed, which with
+	// a quick handler they are not.
+	missing := max(min(m.Runnable(), 2)-s.starting, 0)
+	s.starting += missing
 	woken := m.Woken()
 	s.mu.Unlock()
 

@@ -10,6 +10,7 @@ import (
 // work makes attempts for as long as the engine has any to make.
 func (s *shell[K, T]) work() {
 	s.mu.Lock()
+	s.starting--
 	s.workLocked()
 }
 
@@ -35,7 +36,6 @@ func (s *shell[K, T]) workLocked() {
 		}
 		f = s.machine.Next()
 	}
-	s.workers--
 	s.leave()
 }
 

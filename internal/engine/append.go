@@ -9,7 +9,7 @@ package engine
 // a Keyed or Stamped machine.
 func (l *Lane[K, T]) AppendUnsized(item T) bool {
 	n := len(l.open.items)
-	if n >= l.allowance.Items {
+	if n >= l.allowance.Items || n >= cap(l.open.items) {
 		return false
 	}
 	l.open.items = l.open.items[:n+1]
@@ -20,7 +20,7 @@ func (l *Lane[K, T]) AppendUnsized(item T) bool {
 // AppendGroup is Append for a group. It is not for a Keyed machine.
 func (l *Lane[K, T]) AppendGroup(g *Group[T]) bool {
 	extent := g.extent()
-	if l.stamps.Len() > 0 || extent.Items > l.allowance.Items-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
+	if l.stamps.Len() > 0 || extent.Items > min(l.allowance.Items, cap(l.open.items))-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
 		return false
 	}
 	l.open.items = append(l.open.items, g.Items...)
@@ -40,9 +40,15 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 			return false
 		}
 	}
-	if size >= l.allowance.Bytes-l.openBytes || !l.AppendUnsized(item) {
+	n := len(l.open.items)
+	if n >= l.allowance.Items || size >= l.allowance.Bytes-l.openBytes {
 		return false
 	}
+	if n == cap(l.open.items) {
+		l.open.items = m.storage.grow(l.open.items, 1, 0)
+	}
+	l.open.items = l.open.items[:n+1]
+	l.open.items[n] = item
 	l.openBytes += size
 	if m.Stamped() {
 		*l.stamps.Push() = stamp{now, size, m.accepted}
@@ -50,15 +56,11 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 	if m.cfg.Keyed { // the lanes share their room, so this cannot wait
 		m.room.Items--
 		m.room.Bytes -= size
-		m.count(l, 1, size)
+		l.add(1, size)
+		m.load.add(1, size)
+		m.accepted++
 	}
 	return true
-}
-
-func (m *Machine[K, T]) count(l *Lane[K, T], n, bytes int) {
-	l.add(n, bytes)
-	m.load.add(n, bytes)
-	m.accepted += int64(n)
 }
 
 // begin starts every call. It counts what was appended since the last one, and
@@ -66,7 +68,10 @@ func (m *Machine[K, T]) count(l *Lane[K, T], n, bytes int) {
 func (m *Machine[K, T]) begin(now Time) {
 	m.now = max(m.now, now)
 	if l := &m.Only; len(l.open.items) > m.counted.Items {
-		m.count(l, len(l.open.items)-m.counted.Items, l.openBytes-m.counted.Bytes)
+		n, bytes := len(l.open.items)-m.counted.Items, l.openBytes-m.counted.Bytes
+		l.add(n, bytes)
+		m.load.add(n, bytes)
+		m.accepted += int64(n)
 		m.counted = Limit{len(l.open.items), l.openBytes}
 	}
 }
@@ -77,7 +82,7 @@ func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
 		l.allowance = Limit{}
 		return
 	}
-	l.allowance = Limit{min(cap(l.open.items), m.cfg.Batch.Items), m.cfg.Batch.Bytes}
+	l.allowance = m.cfg.Batch
 	if lingering { // the item that fills a batch starts it
 		l.restrict(l.room(m.cfg.Batch))
 	}

@@ -37,9 +37,8 @@ const (
 
 const maxSpareFlights = 64
 
-// Running returns how many goroutines the caller must have at work, each
-// looping over Next and Finish.
-func (m *Machine[K, T]) Running() int { return m.running }
+// Runnable returns how many flights wait for the caller to take them with Next.
+func (m *Machine[K, T]) Runnable() int { return m.runQueue.Len() }
 
 // startOne gives a free runner to the lane whose turn it is.
 func (m *Machine[K, T]) startOne() bool {

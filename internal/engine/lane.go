@@ -78,8 +78,8 @@ func (m *Machine[K, T]) trigger(l *Lane[K, T]) *int64 {
 	return nil
 }
 
-// Empty reports whether no item is waiting in l.
-func (l *Lane[K, T]) Empty() bool { return l.items == 0 }
+// Filling returns the length of l's open batch, and how long it is likely to get.
+func (l *Lane[K, T]) Filling() (filled, expected int) { return len(l.open.items), l.expected }
 
 func (l *Lane[K, T]) idle() bool {
 	return l.items == 0 && l.flights.Len() == 0 && l.running == 0 && l.halted == nil &&

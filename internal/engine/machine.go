@@ -1,7 +1,7 @@
 // Package engine decides what is accepted, sent, retried and given up, and
 // keeps the accounts. It is a state machine: it has no clock, lock or
 // goroutine, and it runs no user code. Its caller passes in the time, and
-// afterwards carries out what Running, Next, Deadline and Woken ask for.
+// afterwards carries out what Runnable, Next, Deadline and Woken ask for.
 //
 // Items wait in lanes, one for each key. A batch cut from a lane is a Flight
 // until it is delivered or given up. Every change of state ends in step, the
