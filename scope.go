@@ -77,29 +77,28 @@ func (s *Scope) Close(ctx context.Context) error {
 	ctx = context.WithValue(ctx, closingScope{s}, true)
 	var errs []error
 	for _, closeMember := range slices.Backward(members) {
-		if err := cause.Isolate(func() error { return closeMember(ctx) }); err != nil {
-			errs = append(errs, err)
-		}
+		errs = append(errs, cause.Isolate(func() error { return closeMember(ctx) }))
 	}
-	if len(errs) == 0 {
-		return nil
+	err := errors.Join(errs...)
+	if err != nil {
+		s.outcome = &repeatedError{err}
 	}
-	err := &scopeError{errs}
-	s.outcome = err.withoutItems()
 	return err
 }
 
-type scopeError struct{ errs []error }
+// A repeatedError matches all that its original does, but gives no items.
+type repeatedError struct{ original error }
 
-func (e *scopeError) Error() string   { return errors.Join(e.errs...).Error() }
-func (e *scopeError) Unwrap() []error { return e.errs }
+func (e *repeatedError) Error() string        { return e.original.Error() }
+func (e *repeatedError) Is(target error) bool { return errors.Is(e.original, target) }
 
-func (e *scopeError) withoutItems() error {
-	errs := slices.Clone(e.errs)
-	for i, err := range errs {
-		if holder, ok := err.(itemHolder); ok { // a wrapped one cannot be rebuilt
-			errs[i] = holder.withoutItems()
+func (e *repeatedError) As(target any) bool {
+	var emptied []error
+	cause.Walk(e.original, func(err error) bool {
+		if holder, ok := err.(itemHolder); ok {
+			emptied = append(emptied, holder.withoutItems())
 		}
-	}
-	return &scopeError{errs}
+		return true
+	})
+	return errors.As(errors.Join(append(emptied, e.original)...), target)
 }

@@ -27,6 +27,10 @@ type Pacer[In any] struct {
 	started   Time
 }
 
+// timerMargin is how long before the end of its window a pacer stops ignoring
+// calls unseen. The clock must say where the window ends, not a late timer.
+const timerMargin = 500 * time.Millisecond
+
 // Absorb takes a call that needs no decision, and reports whether it did. Only
 // a debouncer looks at now.
 func (p *Pacer[In]) Absorb(in In, now Time) bool {
@@ -45,7 +49,7 @@ func (p *Pacer[In]) Absorb(in In, now Time) bool {
 func (p *Pacer[In]) Call(in In, now Time) (leads bool) {
 	quiet := now >= p.windowEnd
 	leads = p.Leading && (quiet || p.Debounce && !p.Trailing && now >= After(p.started, p.MaxWait))
-	if p.Debounce || quiet {
+	if p.Debounce || quiet && !leads {
 		p.windowEnd = After(now, p.Window)
 	}
 	switch {
@@ -66,8 +70,7 @@ func (p *Pacer[In]) Call(in In, now Time) (leads bool) {
 func (p *Pacer[In]) Deadline() Time {
 	switch {
 	case p.muted:
-		// Early, so that the clock and not a late timer says where the window ends.
-		return p.windowEnd - Time(p.Window/16) - 1
+		return p.windowEnd - Time(timerMargin)
 	case !p.pending || p.running:
 		return Never
 	case p.Debounce:
@@ -88,7 +91,7 @@ func (p *Pacer[In]) Start(now Time, flush bool) (in In, ok bool) {
 	p.drop(flush)
 	p.running, p.started = true, now
 	if !p.Debounce {
-		p.windowEnd, p.muted = After(now, p.Window), !p.Trailing
+		p.windowEnd, p.muted = After(now, p.Window), !p.Trailing && p.Window > timerMargin
 	}
 	return in, true
 }
