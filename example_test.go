@@ -57,3 +57,160 @@ func ExampleBuffer_Close() {
 	}
 	// Output: [a b] - sheaf: closed: connection refused
 }
+
+func ExampleBatcher() {
+	ctx := context.Background()
+	lengths, err := sheaf.NewBatcher(func(_ context.Context, words []string) ([]int, error) {
+		fmt.Println("batch:", words)
+		answers := make([]int, len(words)) // one for each input, in order
+		for i, word := range words {
+			answers[i] = len(word)
+		}
+		return answers, nil
+	}, sheaf.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Do waits for one answer. Concurrent calls share batches.
+	fmt.Println(lengths.Do(ctx, "wheat"))
+
+	// Submit and SubmitAll let one goroutine ask now and wait later.
+	results, err := lengths.SubmitAll(ctx, "rye", "barley")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, result := range results {
+		fmt.Println(result.Wait(ctx))
+	}
+	if err := lengths.Close(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// batch: [wheat]
+	// 5 <nil>
+	// batch: [rye barley]
+	// 3 <nil>
+	// 6 <nil>
+}
+
+// Only the item that may yet succeed is sent again.
+func ExamplePartialError() {
+	ctx := context.Background()
+	replies := []error{
+		&sheaf.PartialError{Errs: map[int]error{
+			1: errors.New("throttled"),
+			2: backoff.Permanent(errors.New("malformed")),
+		}},
+		nil,
+	}
+	buf, err := sheaf.New(func(_ context.Context, batch []string) (reply error) {
+		fmt.Println("sending", batch)
+		reply, replies = replies[0], replies[1:]
+		return reply
+	}, sheaf.Config[string]{MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := buf.AddAll(ctx, "a", "b", "c"); err != nil {
+		log.Fatal(err)
+	}
+
+	var left *sheaf.UndeliveredError[string]
+	if errors.As(buf.Close(ctx), &left) {
+		fmt.Println("given up:", left.Items)
+	}
+	// Output:
+	// sending [a b c]
+	// sending [b]
+	// given up: [c]
+}
+
+// Halving finds the row for which a database refuses a whole INSERT.
+func ExampleSplit() {
+	ctx := context.Background()
+	buf, err := sheaf.New(func(_ context.Context, batch []int) error {
+		for _, n := range batch {
+			if n < 0 {
+				fmt.Println("refused", batch)
+				return sheaf.Split(errors.New("check constraint violated"))
+			}
+		}
+		fmt.Println("stored", batch)
+		return nil
+	}, sheaf.Config[int]{MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := buf.AddAll(ctx, 1, 2, -3, 4); err != nil {
+		log.Fatal(err)
+	}
+
+	var left *sheaf.UndeliveredError[int]
+	if errors.As(buf.Close(ctx), &left) {
+		fmt.Println("given up:", left.Items)
+	}
+	// Output:
+	// refused [1 2 -3 4]
+	// stored [1 2]
+	// refused [-3 4]
+	// refused [-3]
+	// stored [4]
+	// given up: [-3]
+}
+
+func ExampleKeyed() {
+	ctx := context.Background()
+	tables, err := sheaf.NewKeyed(func(_ context.Context, table string, rows []int) error {
+		fmt.Println(table, rows)
+		return nil
+	}, sheaf.KeyedConfig[string, int]{MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for row, table := range []string{"users", "orders", "users", "orders", "users"} {
+		if err := tables.Add(ctx, table, row); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if err := tables.Close(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Unordered output:
+	// users [0 2 4]
+	// orders [1 3]
+}
+
+// The stage added last is closed first, while the one that it feeds is still open.
+func ExampleScope() {
+	ctx := context.Background()
+	store, err := sheaf.New(func(_ context.Context, counts []int) error {
+		fmt.Println("storing", counts)
+		return nil
+	}, sheaf.Config[int]{MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	count, err := sheaf.New(func(ctx context.Context, words []string) error {
+		fmt.Println("counting", words)
+		return store.Add(ctx, len(words))
+	}, sheaf.Config[string]{MaxSize: 2, MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	var scope sheaf.Scope
+	if err := errors.Join(scope.Add(store), scope.Add(count)); err != nil {
+		log.Fatal(err)
+	}
+	if err := count.AddAll(ctx, "wheat", "rye", "barley"); err != nil {
+		log.Fatal(err)
+	}
+	if err := scope.Close(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// counting [wheat rye]
+	// counting [barley]
+	// storing [2 1]
+}
