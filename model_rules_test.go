@@ -2,6 +2,7 @@ package sheaf_test
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -26,13 +27,13 @@ func (m *model) batchLimit() load   { return load{m.cfg.MaxSize, m.cfg.MaxBytes}
 func (m *model) backlogLimit() load { return load{m.cfg.MaxQueued, m.cfg.MaxQueuedBytes} }
 
 // trigger names a reason for a batch to start with the given item, or is empty if there is none.
-func (m *model) trigger(front *record, backlog load) string {
+func (m *model) trigger(front *record, own, shared load) string {
 	switch {
-	case backlog.reaches(m.batchLimit()):
+	case own.reaches(m.batchLimit()):
 		return "a batch is full"
-	case backlog.reaches(m.backlogLimit()):
+	case own.reaches(m.laneLimit), shared.reaches(m.backlogLimit()):
 		return "the backlog is full"
-	case slices.ContainsFunc(m.boundaries, func(boundary int) bool { return front.id < boundary }):
+	case slices.ContainsFunc(m.lanes[front.key].boundaries, func(boundary int) bool { return front.id < boundary }):
 		return "a flush covers it"
 	case m.cfg.MaxWait == 0, front.fate == waiting && time.Since(front.accepted) >= m.cfg.MaxWait:
 		return "it is due"
@@ -40,27 +41,94 @@ func (m *model) trigger(front *record, backlog load) string {
 	return ""
 }
 
+// mayBeCharged tells whether a batch can count against the shared limit, as
+// happens only when more keys are pausing than there are slots.
+func (m *model) mayBeCharged(b *modelBatch) bool {
+	return b != nil && b.troubled && len(m.lanes) > m.cfg.MaxInFlight &&
+		slices.ContainsFunc(b.members, func(r *record) bool { return r.held() || r.justChanged() })
+}
+
+// recentBacklog is the most that can have been waiting in this instant: in the
+// lane of front from that item on, and together with the other lanes.
+func (m *model) recentBacklog(front parcel) (own, shared load) {
+	for _, r := range m.records {
+		queued := r.fate == offered || r.fate == waiting || r.justChanged()
+		if queued && r.key == front.key && r.id >= front.id {
+			own, shared = own.with(r.parcel), shared.with(r.parcel)
+		} else if queued && r.key != front.key || m.mayBeCharged(r.batch) {
+			shared = shared.with(r.parcel)
+		}
+	}
+	return own, shared
+}
+
 func (m *model) checkNewBatch(batch []parcel) {
-	first, last := batch[0].id, batch[len(batch)-1].id
+	first, last, l := batch[0].id, batch[len(batch)-1].id, m.lanes[batch[0].key]
 	m.require(load{}.with(batch...).within(m.batchLimit()), "batch %v is over a limit", batch)
-	m.require(slices.IsSortedFunc(batch, byID), "batch %v is out of order", batch)
-	for _, boundary := range m.boundaries {
+	m.require(slices.IsSortedFunc(batch, byKeyAndID), "batch %v is out of order", batch)
+	for _, boundary := range l.boundaries {
 		m.require(last < boundary || first >= boundary, "batch %v crosses the flush boundary before item %d", batch, boundary)
 	}
-	for _, r := range m.records[:last] {
-		overtaken := r.held() && !slices.Contains(batch, r.parcel) && (r.id > first || m.cfg.MaxInFlight == 1)
+	for _, r := range l.records {
+		overtaken := r.id < last && r.held() && !slices.Contains(batch, r.parcel) && (r.id > first || m.laneSlots == 1)
 		// A waiting item may have been shed by an add whose OnDrop has yet to run.
 		m.require(!overtaken || r.fate == waiting && m.cfg.Overflow != sheaf.Block, "batch %v overtakes item %d", batch, r.id)
 	}
+	own, shared := m.recentBacklog(batch[0])
+	m.require(m.trigger(m.records[first], own, shared) != "", "batch %v started for no reason", batch)
+}
 
-	// Whatever changed in this instant may have been in the backlog when the batch was cut.
-	var backlog load
-	for _, r := range m.records[first:] {
-		if r.fate == offered || r.fate == waiting || r.since.Equal(time.Now()) {
-			backlog = backlog.with(r.parcel)
+func (m *model) checkShedding(items []parcel) {
+	own, shared := m.recentBacklog(parcel{key: items[0].key})
+	m.require(!own.within(m.laneLimit) || !shared.within(m.backlogLimit()), "%v was shed though there is room", items)
+}
+
+// checkBlame holds a Flush or Close that failed in its own time to the keys that had trouble.
+func (m *model) checkBlame(f *modelFlush, err error) {
+	if f.ctx.Err() != nil || m.closed() && m.closer.ctx.Err() != nil {
+		return
+	}
+	m.require(slices.ContainsFunc(f.lanes, func(l *lane) bool { return l.troubled }), "no attempt went wrong, yet: %v", err)
+	var named *sheaf.KeyError[int]
+	if errors.As(err, &named) {
+		l := m.lanes[named.Key]
+		m.require(l.troubled && slices.Contains(f.lanes, l), "the wrong key is blamed: %v", err)
+	}
+	for _, r := range f.covered {
+		m.require(m.lanes[r.key].troubled || !r.held() && r.fate != failed, "item %d of a healthy key was left %s", r.id, r.fate)
+	}
+}
+
+// A survey is the state of a lane at rest.
+type survey struct {
+	*lane
+	front, blocked *record
+	backlog        load
+	batches        []*modelBatch // under way
+}
+
+func (m *model) survey(l *lane) survey {
+	s := survey{lane: l}
+	for _, r := range l.records {
+		switch r.fate {
+		case offered:
+			s.blocked = cmp.Or(s.blocked, r)
+		case waiting:
+			s.front, s.backlog = cmp.Or(s.front, r), s.backlog.with(r.parcel)
+			m.require(s.blocked == nil, "item %d got in ahead of a blocked add", r.id)
+		case underWay, delivered:
+			m.require(s.front == nil && s.blocked == nil, "item %d was sent ahead of an earlier one", r.id)
+			if r.fate == underWay && !slices.Contains(s.batches, r.batch) {
+				s.batches = append(s.batches, r.batch)
+			}
 		}
 	}
-	m.require(m.trigger(m.records[first], backlog) != "", "batch %v started for no reason", batch)
+	return s
+}
+
+// admits tells whether a backlog has room for a group. An empty one takes any.
+func (l load) admits(group []parcel, limit load) bool {
+	return l.items == 0 || l.with(group...).within(limit)
 }
 
 // checkAtRest runs when every goroutine is blocked, so whatever could happen should have.
@@ -68,48 +136,35 @@ func (m *model) checkAtRest(stats sheaf.Stats) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var (
-		count          = map[fate]int64{}
-		front, blocked *record
-		backlog        load
-		busySlots      int
-		roundRunning   bool
+		count           = map[fate]int64{}
+		oldest          *record
+		shared, charged load // charged adds the batches that may count too
 	)
 	for _, r := range m.records {
 		count[r.fate]++
-		switch r.fate {
-		case offered:
-			blocked = cmp.Or(blocked, r)
-		case waiting:
-			front, backlog = cmp.Or(front, r), backlog.with(r.parcel)
-			m.require(blocked == nil, "item %d got in ahead of a blocked add", r.id)
-		case underWay, delivered:
-			m.require(front == nil && blocked == nil, "item %d was sent ahead of an earlier one", r.id)
-			if b := m.batches[r.id]; b != nil && r.fate == underWay {
-				busySlots++
-				roundRunning = roundRunning || !b.betweenRounds
-			}
+		if r.fate == waiting {
+			oldest, shared = cmp.Or(oldest, r), shared.with(r.parcel)
 		}
+		if r.fate == waiting || m.mayBeCharged(r.batch) {
+			charged = charged.with(r.parcel)
+		}
+		m.checkPromise(r)
 	}
+	m.checkBound(oldest, shared, m.backlogLimit())
 
-	m.require(busySlots <= m.cfg.MaxInFlight, "%d batches are under way", busySlots)
-	if front != nil && busySlots < m.cfg.MaxInFlight && !m.halted {
-		reason := m.trigger(front, backlog)
-		m.require(reason == "", "item %d waits beside a free slot, though %s", front.id, reason)
-		m.require(blocked == nil, "an add is blocked beside a free slot")
+	surveys := make([]survey, len(m.lanes))
+	starved := false // an add waits for shared room alone, and later ones wait behind it
+	for key, l := range m.lanes {
+		s := m.survey(l)
+		surveys[key] = s
+		starved = starved || s.blocked != nil && s.backlog.admits(s.blocked.group, m.laneLimit) && !charged.admits(s.blocked.group, m.backlogLimit())
 	}
-	if front != nil && !backlog.within(m.backlogLimit()) {
-		oneGroup := backlog.items <= len(front.group)
-		m.require(oneGroup && m.cfg.Overflow == sheaf.Block, "the backlog of %+v is over a limit", backlog)
-	}
-	if blocked != nil {
-		noRoom := front != nil && !backlog.with(blocked.group...).within(m.backlogLimit())
-		m.require(noRoom, "the add of %v is blocked though there is room", blocked.group)
-		m.require(m.cfg.Overflow == sheaf.Block && !m.halted && !m.closed, "the add of %v must not block", blocked.group)
+	for _, s := range surveys {
+		m.checkLane(s, shared, starved)
 	}
 	for f := range m.flushes {
-		unsettled := slices.ContainsFunc(f.covered, (*record).held)
-		// A halt ends a Flush at once. Close, which would lose them, lets the other slots' rounds finish.
-		m.require(unsettled && (!m.halted || m.closed && roundRunning), "a Flush or Close waits though nothing that it covers can move")
+		moving := slices.ContainsFunc(cmp.Or(f.behind, f).covered, func(r *record) bool { return r.held() && m.worthWaitingFor(surveys[r.key]) })
+		m.require(moving, "a Flush or Close waits though nothing that it covers can move")
 	}
 
 	want := stats
@@ -117,6 +172,38 @@ func (m *model) checkAtRest(stats sheaf.Stats) {
 	want.Queued, want.Sending, want.Delivered = count[waiting], count[underWay], count[delivered]
 	want.Failed, want.Dropped, want.Canceled = count[failed], count[shed], count[cancelled]
 	m.require(stats == want, "Stats = %+v, want %+v", stats, want)
+}
+
+func (m *model) checkBound(front *record, backlog, limit load) {
+	if !backlog.within(limit) {
+		oneGroup := backlog.items <= len(front.group)
+		m.require(oneGroup && m.cfg.Overflow == sheaf.Block, "the backlog of %+v is over the limit of %+v", backlog, limit)
+	}
+}
+
+func (m *model) checkLane(s survey, shared load, starved bool) {
+	m.require(len(s.batches) <= m.laneSlots, "%d batches are under way", len(s.batches))
+	m.checkBound(s.front, s.backlog, m.laneLimit)
+	if m.running < m.cfg.MaxInFlight {
+		if s.front != nil && len(s.batches) < m.laneSlots && !s.halted {
+			reason := m.trigger(s.front, s.backlog, shared)
+			m.require(reason == "", "item %d waits beside a free slot, though %s", s.front.id, reason)
+			m.require(s.blocked == nil && !starved, "an add is blocked beside a free slot")
+		}
+		for _, b := range s.batches {
+			m.require(!b.freshHalf || time.Now().Before(b.notBefore), "the half %v waits beside a free slot", b.next)
+		}
+	}
+	if s.blocked != nil {
+		group := s.blocked.group
+		m.require(starved || !s.backlog.admits(group, m.laneLimit), "the add of %v is blocked though there is room", group)
+		m.require(m.cfg.Overflow == sheaf.Block && !s.halted && !m.closed(), "the add of %v must not block", group)
+	}
+}
+
+// A halt ends a Flush at once. Close, which would lose them, lets the other slots' rounds finish.
+func (m *model) worthWaitingFor(s survey) bool {
+	return !s.halted || m.closed() && slices.ContainsFunc(s.batches, func(b *modelBatch) bool { return !b.betweenRounds })
 }
 
 // checkOwners runs after Close. A failed item may lack an owner only if nobody was there to take it.

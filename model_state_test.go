@@ -1,6 +1,7 @@
 package sheaf_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,26 +30,38 @@ const (
 
 type record struct {
 	parcel
-	fate     fate
-	since    time.Time // when it met that fate
-	accepted time.Time
-	group    []parcel
-	owners   int  // how many callers or callbacks were handed it as undelivered
-	awaited  bool // a Flush or Close was still waiting for it after it failed
+	fate        fate
+	since       time.Time // when it met that fate
+	accepted    time.Time
+	group       []parcel
+	batch       *modelBatch
+	lastAttempt int
+	cause       error // of that attempt
+	promise     *promise
+	owners      int  // how many callers or callbacks were handed it as undelivered
+	awaited     bool // a Flush or Close was still waiting for it after it failed
 }
 
 func (r *record) held() bool { return r.fate == waiting || r.fate == underWay }
 
-type modelBatch struct {
-	items         []parcel
-	attempts      int
-	inRound       int
-	betweenRounds bool
+func (r *record) justChanged() bool { return r.since.Equal(time.Now()) }
+
+// A lane is the items of one key. A Buffer or Batcher has one lane.
+type lane struct {
+	records    []*record
+	boundaries []int // for each flush, the first id that it does not cover
+	running    int
+	halted     bool
+	troubled   bool // an attempt has gone wrong at some time
+	unreported bool
 }
 
 type modelFlush struct {
-	covered  []*record // the items that were held at the call
-	owesLoss bool      // an earlier loss had not been reported
+	ctx      context.Context
+	lanes    []*lane
+	covered  []*record   // the items that were held at the call
+	behind   *modelFlush // the Close that it waits for
+	owesLoss bool        // an earlier loss had not been reported
 }
 
 // The model follows every item by what callers, the handler and OnDrop can see. It knows nothing of
@@ -56,24 +69,38 @@ type modelFlush struct {
 type model struct {
 	t         *testing.T
 	cfg       sheaf.Config[parcel]
+	laneLimit load
+	laneSlots int
 	hasOnDrop bool
+	answers   bool // each item has a result, which also reports its loss
 	start     time.Time
 
-	mu         sync.Mutex
-	records    []*record
-	batches    map[int]*modelBatch // by first item
-	flushes    map[*modelFlush]bool
-	boundaries []int // for each flush, the first id that it does not cover
-	running    int
-	halted     bool
-	closed     bool
-	unreported bool
-	broken     bool // only the first violation is reported, since the rest follow from it
-	trace      []string
+	mu      sync.Mutex
+	records []*record
+	lanes   []*lane // by key
+	flushes map[*modelFlush]bool
+	running int
+	closer  *modelFlush // the first Close
+	broken  bool        // only the first violation is reported, since the rest follow from it
+	trace   []string
 }
 
 func newModel(t *testing.T, cfg sheaf.Config[parcel]) *model {
-	return &model{t: t, cfg: cfg, start: time.Now(), batches: map[int]*modelBatch{}, flushes: map[*modelFlush]bool{}}
+	m := &model{t: t, cfg: cfg, start: time.Now(), lanes: []*lane{{}}, flushes: map[*modelFlush]bool{}}
+	m.laneLimit, m.laneSlots = m.backlogLimit(), cfg.MaxInFlight
+	return m
+}
+
+func (m *model) closed() bool { return m.closer != nil }
+
+// everyKey stands for all keys where a call can be aimed at one.
+const everyKey = -1
+
+func (m *model) lanesOf(key int) []*lane {
+	if key == everyKey {
+		return m.lanes
+	}
+	return m.lanes[key : key+1]
 }
 
 // observe locks the model and adds a line to the trace that a failure prints.
@@ -103,12 +130,13 @@ func (m *model) move(items []parcel, to fate, from ...fate) {
 	}
 }
 
-func (m *model) offering(sizes []int) []parcel {
+func (m *model) offering(key int, sizes []int) []parcel {
 	group := make([]parcel, len(sizes))
-	defer m.observe("add", len(m.records), "sizes", sizes)()
+	defer m.observe("add", len(m.records), "key", key, "sizes", sizes)()
 	for i, size := range sizes {
-		group[i] = parcel{len(m.records), size}
-		m.records = append(m.records, &record{parcel: group[i], fate: offered, group: group})
+		group[i] = parcel{len(m.records), key, size}
+		r := &record{parcel: group[i], fate: offered, group: group}
+		m.records, m.lanes[key].records = append(m.records, r), append(m.lanes[key].records, r)
 	}
 	return group
 }
@@ -119,13 +147,13 @@ func (m *model) answered(group []parcel, err error) {
 	if err != nil {
 		m.move(group, refused, offered)
 		m.require(errors.Is(err, sheaf.ErrTooLarge) && tooLarge ||
-			errors.Is(err, sheaf.ErrClosed) && m.closed ||
-			errors.Is(err, sheaf.ErrHalted) && m.halted ||
+			errors.Is(err, sheaf.ErrClosed) && m.closed() ||
+			errors.Is(err, sheaf.ErrHalted) && m.lanes[group[0].key].halted ||
 			(errors.Is(err, sheaf.ErrFull) || errors.Is(err, context.DeadlineExceeded)) && m.cfg.Overflow == sheaf.Block,
 			"%v was refused for no reason: %v", group, err)
 		return
 	}
-	m.require(!tooLarge && !m.closed, "%v was accepted, though too large or too late", group)
+	m.require(!tooLarge && !m.closed(), "%v was accepted, though too large or too late", group)
 	for _, item := range group {
 		if m.records[item.id].fate == offered {
 			m.move([]parcel{item}, waiting, offered)
@@ -138,59 +166,11 @@ func firstLine(err error) string {
 	return line
 }
 
-// abandoned tells whether Close has taken the batch from under the handler.
-func (m *model) abandoned(batch []parcel) bool {
-	return m.closed && m.records[batch[0].id].fate == failed
-}
-
-func (m *model) attempting(batch []parcel) (attempt int) {
-	defer m.observe("attempt", batch)()
-	m.running++
-	m.require(m.running <= m.cfg.MaxInFlight, "%d handlers run at once", m.running)
-	b := m.batches[batch[0].id]
-	if b == nil {
-		b = &modelBatch{items: slices.Clone(batch)}
-		m.batches[batch[0].id] = b
-	}
-	switch first := m.records[batch[0].id]; {
-	case m.abandoned(batch):
-		m.require(first.since.Equal(time.Now()), "%v was attempted after it was given up", batch)
-	case b.attempts == 0:
-		m.checkNewBatch(batch)
-		m.move(batch, underWay, offered, waiting)
-	default:
-		m.require(first.fate == underWay, "%v was retried, but is %s", batch, first.fate)
-	}
-	m.require(slices.Equal(batch, b.items), "%v was retried as %v", b.items, batch)
-	b.attempts++
-	b.inRound++
-	b.betweenRounds = false
-	return b.attempts
-}
-
-func (m *model) attempted(batch []parcel, err error) {
-	defer m.observe("attempt", batch, "ends", err)()
-	m.running--
-	b, permanent := m.batches[batch[0].id], errors.Is(err, errRejected)
-	m.require(slices.Equal(batch, b.items), "%v became %v during the call", b.items, batch)
-	switch {
-	case m.abandoned(batch):
-	case err == nil:
-		m.move(batch, delivered, underWay)
-	case !permanent && b.inRound < m.cfg.Retry.Attempts:
-	case m.cfg.FailurePolicy == sheaf.Discard, m.cfg.FailurePolicy == sheaf.Keep && permanent:
-		m.move(batch, failed, underWay)
-		m.unreported = true
-	default:
-		b.inRound, b.betweenRounds = 0, true
-		m.halted = m.cfg.FailurePolicy == sheaf.Halt
-	}
-}
-
 func (m *model) dropped(_ context.Context, items []parcel, reason error) {
 	defer m.observe("OnDrop", items, firstLine(reason))()
 	if errors.Is(reason, sheaf.ErrFull) {
 		m.require(m.cfg.Overflow != sheaf.Block, "%v was shed under Block", items)
+		m.checkShedding(items)
 		m.move(items, shed, offered, waiting)
 		return
 	}
@@ -199,11 +179,11 @@ func (m *model) dropped(_ context.Context, items []parcel, reason error) {
 
 // own notes that undelivered items were handed to somebody.
 func (m *model) own(items []parcel) {
-	m.require(slices.IsSortedFunc(items, byID), "undelivered items are out of order: %v", items)
+	m.require(slices.IsSortedFunc(groupedByKey(items), byKeyAndID), "undelivered items are out of order: %v", items)
 	for _, item := range items {
 		r := m.records[item.id]
 		// Close may give up on a handler in the very instant in which that handler succeeds.
-		if m.closed && (r.held() || r.fate == delivered && r.since.Equal(time.Now())) {
+		if m.closed() && (r.held() || r.fate == delivered && r.justChanged()) {
 			r.fate, r.since = failed, time.Now()
 		}
 		r.owners++
@@ -211,50 +191,63 @@ func (m *model) own(items []parcel) {
 	}
 }
 
-func byID(a, b parcel) int { return a.id - b.id }
+func byKeyAndID(a, b parcel) int { return cmp.Or(a.key-b.key, a.id-b.id) }
+
+// groupedByKey keeps the order within each key, which is the only order promised.
+func groupedByKey(items []parcel) []parcel {
+	return slices.SortedStableFunc(slices.Values(items), func(a, b parcel) int { return a.key - b.key })
+}
 
 // cancel runs the call under the model's lock, since a batch may start as soon as it has made room.
-func (m *model) cancel(call func() []parcel) {
-	defer m.observe("Cancel")()
+func (m *model) cancel(key int, call func(key int) []parcel) {
+	defer m.observe("Cancel", key)()
 	var want []parcel
-	for _, r := range m.records {
-		if b := m.batches[r.id]; r.fate == underWay && b != nil && b.betweenRounds {
-			want = append(want, b.items...)
-		} else if r.fate == waiting {
-			want = append(want, r.parcel)
+	for _, l := range m.lanesOf(key) {
+		for _, r := range l.records {
+			if r.fate == waiting || r.fate == underWay && r.batch.betweenRounds {
+				want = append(want, r.parcel)
+			}
 		}
 	}
-	got := call()
+	got := groupedByKey(call(key))
 	m.require(slices.Equal(got, want), "Cancel returned %v, want %v", got, want)
 	m.move(got, cancelled, waiting, underWay)
 }
 
-func (m *model) resuming() {
-	defer m.observe("Resume")()
-	m.halted = false
+func (m *model) resuming(key int) {
+	defer m.observe("Resume", key)()
+	for _, l := range m.lanesOf(key) {
+		l.halted = false
+	}
 }
 
-func (m *model) flushing() *modelFlush {
-	defer m.observe("Flush")()
-	return m.cover()
-}
-
-func (m *model) closing() *modelFlush {
-	defer m.observe("Close")()
-	f := m.cover()
-	m.closed = true
+func (m *model) flushing(ctx context.Context, key int) *modelFlush {
+	defer m.observe("Flush", key)()
+	f := m.cover(ctx, key)
+	f.behind = m.closer
 	return f
 }
 
-func (m *model) cover() *modelFlush {
-	f := &modelFlush{owesLoss: m.unreported && len(m.flushes) == 0 && !m.closed}
-	for _, r := range m.records {
-		if r.held() {
-			f.covered = append(f.covered, r)
+func (m *model) closing(ctx context.Context) *modelFlush {
+	defer m.observe("Close")()
+	f := m.cover(ctx, everyKey)
+	m.closer = cmp.Or(m.closer, f)
+	return f
+}
+
+func (m *model) cover(ctx context.Context, key int) *modelFlush {
+	f := &modelFlush{ctx: ctx, lanes: m.lanesOf(key)}
+	for _, l := range f.lanes {
+		f.owesLoss = f.owesLoss || l.unreported && len(m.flushes) == 0 && !m.closed()
+		before := len(f.covered)
+		for _, r := range l.records {
+			if r.held() {
+				f.covered = append(f.covered, r)
+			}
 		}
-	}
-	if len(f.covered) > 0 {
-		m.boundaries = append(m.boundaries, f.covered[len(f.covered)-1].id+1)
+		if len(f.covered) > before {
+			l.boundaries = append(l.boundaries, f.covered[len(f.covered)-1].id+1)
+		}
 	}
 	m.flushes[f] = true
 	return f
@@ -264,7 +257,7 @@ func (m *model) flushed(f *modelFlush, err error) {
 	defer m.observe("Flush or Close returns", firstLine(err))()
 	delete(m.flushes, f)
 	for _, r := range f.covered {
-		r.awaited = r.awaited || r.fate == failed && r.since.Before(time.Now())
+		r.awaited = r.awaited || r.fate == failed && !r.justChanged()
 	}
 	if err == nil {
 		m.require(!f.owesLoss, "nil hides an earlier loss")
@@ -273,25 +266,33 @@ func (m *model) flushed(f *modelFlush, err error) {
 		}
 		return
 	}
-	m.unreported = false
+	for _, l := range f.lanes {
+		l.unreported = false
+	}
 	var lost *sheaf.UndeliveredError[parcel]
 	if !errors.As(err, &lost) {
-		m.require(m.closed && errors.Is(err, context.DeadlineExceeded), "got %v, want an UndeliveredError", err)
+		m.require(m.closed() && errors.Is(err, context.DeadlineExceeded), "got %v, want an UndeliveredError", err)
 		return
 	}
 	m.require(lost.InDoubt <= lost.Count && len(lost.Items) <= lost.Count, "inconsistent counts in %+v", *lost)
 	m.require(!m.hasOnDrop || len(lost.Items) == 0, "%v belong to OnDrop", lost.Items)
 	m.own(lost.Items)
+	m.checkBlame(f, err)
 }
 
-func (m *model) isHalted() bool {
+func (m *model) haltedKeys() (keys []int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.halted
+	for key, l := range m.lanes {
+		if l.halted {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
-func (m *model) holdsAnything() bool {
+func (m *model) anyRecord(matching func(*record) bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.records, func(r *record) bool { return r.held() || r.fate == offered })
+	return slices.ContainsFunc(m.records, matching)
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,34 +18,18 @@ import (
 	"github.com/sheaf/sheaf/backoff"
 )
 
-var modelSeeds = flag.Uint64("seeds", 700, "how many random histories the model test plays")
+var modelSeeds = flag.Uint64("seeds", 120, "how many random histories the model test plays on each type")
 
 // TestModel plays random histories and holds them against a model of the guarantees.
 // Replay a failure with -run 'TestModel/Buffer/seed=N$'.
 func TestModel(t *testing.T) {
 	t.Run("Buffer", func(t *testing.T) { playHistories(t, openBuffer) })
+	t.Run("Batcher", func(t *testing.T) { playHistories(t, openBatcher) })
+	t.Run("Keyed", func(t *testing.T) { playHistories(t, openKeyed) })
 }
 
 // A parcel is the model's item. Parcels are numbered in the order in which they are offered.
-type parcel struct{ id, size int }
-
-// A subject is a batching type under test. A type with other signatures needs an adapter.
-type subject interface {
-	Add(context.Context, parcel) error
-	AddAll(context.Context, ...parcel) error
-	TryAdd(parcel) error
-	Flush(context.Context) error
-	Close(context.Context) error
-	Cancel() []parcel
-	Resume()
-	Stats() sheaf.Stats
-}
-
-type opener func(handler func(context.Context, []parcel) error, cfg sheaf.Config[parcel]) (subject, error)
-
-func openBuffer(handler func(context.Context, []parcel) error, cfg sheaf.Config[parcel]) (subject, error) {
-	return sheaf.New(handler, cfg)
-}
+type parcel struct{ id, key, size int }
 
 func playHistories(t *testing.T, open opener) {
 	for seed := range *modelSeeds {
@@ -87,21 +71,27 @@ type history struct {
 	rng     *rand.Rand
 	seed    uint64
 	faults  atomic.Int64 // the percentage of attempts that go wrong
+	sickKey atomic.Int64 // all attempts for this key go wrong
 	calls   sync.WaitGroup
 }
+
+const noSickKey = -1
 
 func playHistory(t *testing.T, open opener, seed uint64) {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	cfg := randomConfig(rng)
-	h := &history{model: newModel(t, cfg), rng: rng, seed: seed}
-	h.faults.Store(pick[int64](rng, 0, 15, 50))
 
 	// Unsized buffers take a different path through Add, so half of the histories have no byte limits.
 	if rng.IntN(2) == 0 {
 		cfg.SizeOf = func(p parcel) int { return p.size }
 	} else {
+		cfg.MaxBytes, cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited
+	}
+	h := &history{model: newModel(t, cfg), rng: rng, seed: seed}
+	h.faults.Store(pick[int64](rng, 0, 15, 50))
+	h.sickKey.Store(noSickKey)
+	if cfg.SizeOf == nil {
 		cfg.MaxBytes, cfg.MaxQueuedBytes = 0, 0
-		h.cfg.MaxBytes, h.cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited
 	}
 	// Without OnDrop nothing would tell the model which items were shed.
 	if h.hasOnDrop = cfg.Overflow != sheaf.Block || rng.IntN(2) == 0; h.hasOnDrop {
@@ -110,7 +100,7 @@ func playHistory(t *testing.T, open opener, seed uint64) {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 
 	var err error
-	h.subject, err = open(h.handle, cfg)
+	h.subject, err = open(h, cfg)
 	must(t, err)
 	defer h.finish()
 
@@ -130,25 +120,29 @@ func (h *history) randomStep() {
 	switch roll := h.rng.IntN(100); {
 	case roll < 35:
 		ctx := h.randomContext()
-		h.add(1, func(group []parcel) error { return h.subject.Add(ctx, group[0]) })
+		h.add(1, func(group []parcel) error { return h.subject.add(ctx, group[0]) })
 	case roll < 48:
 		ctx := h.randomContext()
-		h.add(2+h.rng.IntN(7), func(group []parcel) error { return h.subject.AddAll(ctx, group...) })
+		h.add(2+h.rng.IntN(7), func(group []parcel) error { return h.subject.addAll(ctx, group...) })
 	case roll < 55:
-		h.add(1, func(group []parcel) error { return h.subject.TryAdd(group[0]) })
+		h.add(1, func(group []parcel) error { return h.subject.tryAdd(group[0]) })
 	case roll < 65:
-		ctx, flush := h.randomContext(), h.flushing()
-		h.calls.Go(func() { h.flushed(flush, h.subject.Flush(ctx)) })
+		ctx, key := h.randomContext(), h.randomAim()
+		flush := h.flushing(ctx, key)
+		h.calls.Go(func() { h.flushed(flush, h.subject.flush(ctx, key)) })
 	case roll < 68:
-		h.cancel(h.subject.Cancel)
+		h.cancel(h.randomAim(), h.subject.cancel)
 	case roll < 75:
-		h.resume()
+		h.resume(h.randomAim())
 	default:
 		for range 1 + h.rng.IntN(12) {
 			h.tick()
 		}
 	}
 }
+
+// randomAim returns one key, or everyKey.
+func (h *history) randomAim() int { return pick(h.rng, everyKey, h.rng.IntN(len(h.lanes))) }
 
 func (h *history) randomContext() context.Context {
 	if h.rng.IntN(3) > 0 {
@@ -164,18 +158,18 @@ func (h *history) add(n int, call func(group []parcel) error) {
 	for i := range sizes {
 		sizes[i] = h.rng.IntN(11)
 	}
-	group := h.offering(sizes)
+	group := h.offering(h.rng.IntN(len(h.lanes)), sizes)
 	h.calls.Go(func() { h.answered(group, call(group)) })
 }
 
-func (h *history) resume() {
-	h.resuming()
-	h.subject.Resume()
+func (h *history) resume(key int) {
+	h.resuming(key)
+	h.subject.resume(key)
 }
 
 func (h *history) close(ctx context.Context) {
-	flush := h.closing()
-	h.calls.Go(func() { h.flushed(flush, h.subject.Close(ctx)) })
+	flush := h.closing(ctx)
+	h.calls.Go(func() { h.flushed(flush, h.subject.close(ctx)) })
 }
 
 func (h *history) tick() {
@@ -185,21 +179,37 @@ func (h *history) tick() {
 
 func (h *history) rest() {
 	synctest.Wait()
-	h.checkAtRest(h.subject.Stats())
+	h.checkAtRest(h.subject.stats())
+	if list := h.subject.halted; list != nil && !h.closed() {
+		if got, want := slices.Sorted(slices.Values(list())), h.haltedKeys(); !slices.Equal(got, want) {
+			h.t.Errorf("Halted = %v, want %v", got, want)
+		}
+	}
 	if h.t.Failed() {
 		h.t.FailNow()
 	}
 }
 
 // drain heals the sink and stops feeding. Nothing but time pushes the remaining items out.
+// A sick key is healed last, so the others must get past it.
 func (h *history) drain() {
 	h.faults.Store(0)
-	for deadline := time.Now().Add(10 * time.Second); h.holdsAnything(); h.tick() {
+	sick := int(h.sickKey.Load())
+	h.outlast(func(r *record) bool { return r.held() && r.key != sick })
+	h.sickKey.Store(noSickKey)
+	h.outlast(func(r *record) bool { return r.held() || r.fate == offered })
+}
+
+func (h *history) outlast(unfinished func(*record) bool) {
+	for deadline := time.Now().Add(10 * time.Second); h.anyRecord(unfinished); h.tick() {
 		if time.Now().After(deadline) {
-			h.t.Fatalf("the buffer did not drain by itself: %+v", h.subject.Stats())
+			h.t.Fatalf("the buffer did not drain by itself: %+v", h.subject.stats())
 		}
-		if h.isHalted() { // an attempt that began before the sink healed can still halt it
-			h.resume()
+		for _, key := range h.haltedKeys() { // an attempt that began before the sink healed can still halt it
+			if int64(key) != h.sickKey.Load() {
+				h.resume(key)
+				h.rest()
+			}
 		}
 	}
 }
@@ -213,42 +223,10 @@ func (h *history) finish() {
 	if failed {
 		defer h.observe("the history ends")()
 		h.broken = true // calls that were stuck must not report to a finished test
-		h.t.Logf("config: %+v\n%s", h.cfg, strings.Join(h.trace, "\n"))
+		h.t.Logf("config: %+v\n%d keys, each within %+v\n%s", h.cfg, len(h.lanes), h.laneLimit, strings.Join(h.trace, "\n"))
 		return
 	}
 	h.calls.Wait()
 	h.rest()
 	h.checkOwners()
-}
-
-// handle draws its behaviour from the batch and the attempt, not from a shared source, so that
-// the order in which goroutines run does not change a history.
-func (h *history) handle(ctx context.Context, batch []parcel) (err error) {
-	attempt := h.attempting(batch)
-	rng := rand.New(rand.NewPCG(h.seed, uint64(batch[0].id)<<16+uint64(attempt)))
-	faulty := rng.Int64N(100) < h.faults.Load()
-
-	err = errDown // stands if the attempt panics or exits
-	defer func() { h.attempted(batch, err) }()
-	time.Sleep(pick(rng, 0, 0, ms, 4*ms, 15*ms))
-	if !faulty {
-		return nil
-	}
-	switch rng.IntN(8) {
-	case 0:
-		panic("boom")
-	case 1:
-		runtime.Goexit()
-	case 2:
-		return backoff.Permanent(errRejected)
-	case 3:
-		return backoff.RetryAfter(7*ms, errDown)
-	case 4:
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(20 * ms):
-		}
-	}
-	return errDown
 }
