@@ -9,8 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/sheaf/sheaf"
 )
 
 func must(t *testing.T, err error) {
@@ -95,7 +93,7 @@ func (r *rig) begin(name string, call func() error) *op {
 		defer close(o.done)
 		o.err = call()
 		o.at = time.Since(r.start)
-		if lost := (*sheaf.UndeliveredError[string])(nil); errors.As(o.err, &lost) {
+		if lost := undeliveredIn(o.err); lost != nil {
 			r.tally(r.ended, lost.Items)
 		}
 	}()
@@ -152,8 +150,8 @@ type loss struct {
 
 func lossOf(t *testing.T, err error) loss {
 	t.Helper()
-	var lost *sheaf.UndeliveredError[string]
-	if !errors.As(err, &lost) {
+	lost := undeliveredIn(err)
+	if lost == nil {
 		t.Fatalf("got %v, want an UndeliveredError", err)
 	}
 	return loss{lost.Count, lost.InDoubt, strings.Join(lost.Items, " ")}

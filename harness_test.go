@@ -76,7 +76,7 @@ func hang(ctx context.Context) error {
 // A rig is a buffer with a scripted handler and a record of all that came out of it.
 type rig struct {
 	t     *testing.T
-	buf   *sheaf.Buffer[string]
+	buf   front
 	cfg   config
 	start time.Time
 	log   logBook
@@ -112,6 +112,13 @@ func withoutOnError(cfg *config) { cfg.OnError = nil }
 // The bubble itself fails the test if a goroutine is left.
 func timeline(t *testing.T, cfg config, play func(r *rig), options ...func(*config)) {
 	t.Helper()
+	open := func(r *rig) front { return newBuffer(r.t, r.handle, r.cfg) }
+	timelineOf(t, open, cfg, func(r *rig, _ front) { play(r) }, options...)
+}
+
+// timelineOf is timeline for whatever open makes from the rig's settings and handler.
+func timelineOf[F front](t *testing.T, open func(*rig) F, cfg config, play func(*rig, F), options ...func(*config)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{
 			t: t, start: time.Now(), over: make(chan struct{}),
@@ -123,9 +130,11 @@ func timeline(t *testing.T, cfg config, play func(r *rig), options ...func(*conf
 		for _, option := range options {
 			option(&cfg)
 		}
-		r.cfg, r.buf = cfg, newBuffer(t, r.handle, cfg)
+		r.cfg = cfg
+		opened := open(r)
+		r.buf = opened
 		defer r.finish()
-		play(r)
+		play(r, opened)
 	})
 }
 
@@ -187,17 +196,38 @@ func (r *rig) handle(ctx context.Context, batch []string) error {
 			next, r.scripts[batch[0]] = script[0], script[1:]
 		}
 	})
+	var err error
 	if next != nil {
-		if err := next(ctx); err != nil {
-			return err
-		}
+		err = next(ctx)
 	}
 	var abandoned bool
 	r.locked(func() { abandoned = r.closed })
 	if !abandoned {
-		r.tally(r.ended, batch)
+		r.tally(r.ended, confirmed(batch, err))
 	}
-	return nil
+	return err
+}
+
+// confirmed returns the items that a handler reports as delivered by returning err.
+func confirmed(batch []string, err error) (items []string) {
+	if err == nil {
+		return batch
+	}
+	var partial *sheaf.PartialError
+	if !errors.As(err, &partial) {
+		return nil
+	}
+	for i := range partial.Errs {
+		if i < 0 || i >= len(batch) {
+			return nil
+		}
+	}
+	for i, item := range batch {
+		if partial.Errs[i] == nil {
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 func (r *rig) recordDrop(ctx context.Context, items []string, reason error) {
