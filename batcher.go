@@ -34,7 +34,8 @@ func inputsOf[In, Out any](calls []call[In, Out]) []In {
 // With a nil error or a [PartialError], the handler must return one output for
 // each input, in the same order; otherwise the batch fails permanently. All
 // else is as for [New], but since each caller hears of its own failure, the
-// defaults are one attempt and Discard, and a later Flush does not repeat it.
+// defaults are one attempt and Discard, and neither the log nor a later Flush
+// repeats it.
 func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Out, error), cfg Config[In]) (*Batcher[In, Out], error) {
 	if handler == nil {
 		return nil, errNilHandler
@@ -52,7 +53,9 @@ func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Ou
 	b.supply = resultSupply[Out]{desk: desk{&b.shell.mu, &b.shell.notifying}, batchSize: settings.Batch.Items}
 	settings.Settled = b.resolve
 	settings.Reuse = true // user code never sees the slices of calls
-	if err := b.shell.init(settings, unkeyedHooks(cfg, b.send, inputsOf)); err != nil {
+	hooks := unkeyedHooks(cfg, b.send, inputsOf)
+	hooks.onIdle = b.supply.release
+	if err := b.shell.init(settings, hooks); err != nil {
 		return nil, err
 	}
 	return b, nil
@@ -184,9 +187,6 @@ func (b *Batcher[In, Out]) resolve(calls []call[In, Out], err error) {
 		if i == len(calls)-1 || calls[i+1].result.sheet != s {
 			m.Wake(s.waiting.Swap(nil))
 		}
-	}
-	if m.Idle() {
-		b.supply.next, b.supply.left = Result[Out]{}, 0 // the sheet holds answers
 	}
 }
 

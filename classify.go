@@ -99,6 +99,9 @@ func (a attemptError) partial(partials []*PartialError) *engine.Failure {
 // fate takes only an outright refusal as proof that an item did not land: any
 // other error could be a lost reply.
 func (a attemptError) fate(err error) engine.Fate {
+	if partials, split := instructions(err); split || len(partials) > 0 {
+		err = &actedOnError{err}
+	}
 	unknown := errors.Is(err, ErrInDoubt) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 	return engine.Fate{Err: err, Permanent: a.policy.Hopeless(err, a.attempt), InDoubt: unknown || !retry.IsPermanent(err)}
 }

@@ -81,7 +81,8 @@ func (k *Keyed[K, T]) Add(ctx context.Context, key K, item T) error {
 // TryAdd is like Add, but returns ErrFull where Add would wait.
 func (k *Keyed[K, T]) TryAdd(key K, item T) error { return k.Add(noWait, key, item) }
 
-// AddAll is like [Buffer.AddAll].
+// AddAll is like [Buffer.AddAll], but under Block a group over the limits for
+// one key gets ErrTooLarge, since it could take the room of all the others.
 func (k *Keyed[K, T]) AddAll(ctx context.Context, key K, items ...T) error {
 	if !usable(key) {
 		return k.shell.refuse(len(items), errUnusableKey)

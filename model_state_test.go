@@ -71,6 +71,7 @@ type model struct {
 	cfg       sheaf.Config[parcel]
 	laneLimit load
 	laneSlots int
+	keyed     bool
 	hasOnDrop bool
 	answers   bool // each item has a result, which also reports its loss
 	start     time.Time
@@ -144,6 +145,7 @@ func (m *model) offering(key int, sizes []int) []parcel {
 func (m *model) answered(group []parcel, err error) {
 	defer m.observe("add", group[0].id, "returns", firstLine(err))()
 	tooLarge := slices.ContainsFunc(group, func(p parcel) bool { return p.size > min(m.cfg.MaxBytes, m.cfg.MaxQueuedBytes) })
+	tooLarge = tooLarge || m.keyed && m.cfg.Overflow == sheaf.Block && len(group) > 1 && !load{}.with(group...).within(m.laneLimit)
 	if err != nil {
 		m.move(group, refused, offered)
 		m.require(errors.Is(err, sheaf.ErrTooLarge) && tooLarge ||

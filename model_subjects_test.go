@@ -88,6 +88,7 @@ func openKeyed(h *history, cfg sheaf.Config[parcel]) (subject, error) {
 		h.sickKey.Store(pick[int64](h.rng, noSickKey, 0))
 	}
 	h.laneSlots = 1
+	h.keyed = true
 	h.laneLimit.items = min(cfg.MaxQueued, pick(h.rng, 1, 2, 4, 10, 1000))
 	keyedCfg := sheaf.KeyedConfig[int, parcel]{
 		MaxSize: cfg.MaxSize, MaxWait: cfg.MaxWait, MaxBytes: cfg.MaxBytes, SizeOf: cfg.SizeOf,

@@ -16,7 +16,7 @@ import (
 // It is used by pointer, and found through wrapping.
 type PartialError struct {
 	// Errs holds errors by index into this attempt's batch. An item with no
-	// entry, or a nil one, was delivered.
+	// entry, or a nil one, was delivered, so an empty map means success.
 	Errs map[int]error
 }
 
@@ -58,6 +58,12 @@ type splitError struct{ error }
 
 func (e *splitError) Unwrap() error { return e.error }
 
+// An actedOnError wraps marks that have been followed, so that a handler which
+// returns it is not taken to speak of its own batch.
+type actedOnError struct{ error }
+
+func (e *actedOnError) Unwrap() error { return e.error }
+
 // instructions finds the marks with which a handler speaks about its own batch.
 func instructions(err error) (partials []*PartialError, split bool) {
 	cause.Walk(err, func(err error) (descend bool) {
@@ -66,7 +72,7 @@ func instructions(err error) (partials []*PartialError, split bool) {
 			partials = append(partials, mark)
 		case *splitError:
 			split = true
-		case itemHolder, *cause.Panic:
+		case itemHolder, *cause.Panic, *actedOnError:
 			return false // What these wrap was said of some other batch.
 		}
 		return true

@@ -149,3 +149,6 @@ func (s *resultSupply[Out]) turn(filled, expected int) {
 	s.left = min(max(expected-filled, 3*filled, 1), s.batchSize-filled, maxSheet)
 	s.next = Result[Out]{sheet: newSheet[Out](&s.desk, s.left)}
 }
+
+// release lets go of the last sheet, and with it of the answers given.
+func (s *resultSupply[Out]) release() { s.next, s.left = Result[Out]{}, 0 }

@@ -22,8 +22,9 @@ type shell[K comparable, T any] struct {
 	// Fixed by init.
 	hooks[K, T]
 	keyed     bool
-	largest   int  // the size of the largest item allowed
-	stamped   bool // each add reads the clock
+	largest   int          // the size of the largest item allowed
+	keyLimit  engine.Limit // for a group that is not shed
+	stamped   bool         // each add reads the clock
 	sheds     bool
 	answers   bool   // each item's caller hears how it ended
 	workLoop  func() // s.work, bound once so that starting it allocates nothing
@@ -48,6 +49,7 @@ type hooks[K comparable, T any] struct {
 	send    func(ctx context.Context, key K, batch []T) error
 	onError func(ctx context.Context, key K, err error)
 	onDrop  func(ctx context.Context, n *engine.Notice[K, T])
+	onIdle  func() // internal: it runs under the lock
 	policy  retry.Policy
 	timeout time.Duration
 	logger  *slog.Logger
@@ -77,6 +79,7 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) error {
 	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
 	s.keyed = cfg.Keyed
 	s.stamped = cfg.Overflow == engine.DropOldest
+	s.keyLimit = cfg.Lane
 	s.sheds = cfg.Overflow != engine.Block
 	s.answers = cfg.Settled != nil
 	s.workLoop = s.work
@@ -100,6 +103,9 @@ func (s *shell[K, T]) leave() {
 	m := &s.machine
 	if m.Idle() {
 		s.alarm.Stop()
+		if s.onIdle != nil {
+			s.onIdle()
+		}
 	} else {
 		s.alarm.RingBy(m.Deadline())
 	}

@@ -44,6 +44,9 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 		}
 	}
 	g := &engine.Group[T]{Items: items, Sizes: sizes}
+	if s.keyed && !s.sheds && len(items) > 1 && g.Exceeds(s.keyLimit) && !s.inside(ctx) {
+		return s.refuse(len(items), fmt.Errorf("%w: the group is over MaxQueuedPerKey or MaxQueuedBytesPerKey", ErrTooLarge))
+	}
 	if !s.mu.TryLock() {
 		s.mu.LockPatiently()
 	}

@@ -28,7 +28,7 @@ func (s *shell[K, T]) notify(n *engine.Notice[K, T], guard func(func() error) er
 	case n.Kept > 0:
 		s.log(slog.LevelWarn, "sheaf: batch failed and is kept", n, slog.Int("count", n.Kept), slog.Any("error", n.Failure))
 	case s.onDrop != nil && !s.answers:
-		s.log(slog.LevelWarn, "sheaf: batch failed", n, slog.Any("error", n.Failure))
+		s.log(slog.LevelWarn, "sheaf: items failed and go to OnDrop", n, slog.Int("count", len(n.Items)), slog.Any("error", n.Failure))
 	}
 
 	switch {

@@ -57,7 +57,7 @@ func (l *ledger) check(t *testing.T, stats sheaf.Stats) {
 
 func TestAddThatRacesCloseIsRefusedOrDelivered(t *testing.T) {
 	const producers, each = 32, 4
-	for round := range 300 {
+	for round := range 1000 {
 		book := newLedger(producers * each)
 		buf := newBuffer(t, func(_ context.Context, batch []int) error {
 			book.end(batch)

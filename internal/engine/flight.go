@@ -192,7 +192,7 @@ func (m *Machine[K, T]) park(f *Flight[K, T]) {
 	}
 	f.charge = Limit{len(f.whole), f.bytes}
 	m.load.add(f.charge.Items, f.charge.Bytes)
-	m.stats.Queued -= int64(f.charge.Items) // Stats adds the whole load
+	m.charged.add(f.charge.Items, f.charge.Bytes)
 }
 
 func (m *Machine[K, T]) unpark(f *Flight[K, T]) {
@@ -202,7 +202,7 @@ func (m *Machine[K, T]) unpark(f *Flight[K, T]) {
 		m.uncharged--
 	}
 	m.load.remove(f.charge.Items, f.charge.Bytes)
-	m.stats.Queued += int64(f.charge.Items)
+	m.charged.remove(f.charge.Items, f.charge.Bytes)
 	f.charge = Limit{}
 }
 

@@ -78,3 +78,6 @@ func (g *Group[T]) extent() Limit {
 	}
 	return extent
 }
+
+// Exceeds reports whether the group alone is over limit.
+func (g *Group[T]) Exceeds(limit Limit) bool { return !new(load).fits(g.extent(), limit) }

@@ -77,7 +77,7 @@ type Config[T any] struct {
 	DropHook  bool // the caller takes undelivered items, so flushes do not
 
 	// Settled, if set, is told how each item ended, exactly once. That counts
-	// as reporting a loss. It may call only Wake and Idle.
+	// as reporting a loss. It may call only Wake.
 	Settled func(items []T, err error)
 }
 
@@ -108,9 +108,10 @@ type Machine[K comparable, T any] struct {
 	lingering container.Agenda[Lane[K, T]] // need only their front item's deadline
 	byAge     container.Agenda[Lane[K, T]] // under DropOldest, by front item
 
-	running   int // runners in use
-	notices   int // posted and not yet Noticed
-	uncharged int // see park
+	running   int  // runners in use
+	notices   int  // posted and not yet Noticed
+	charged   load // the part of load that is parked flights
+	uncharged int  // see park
 	runQueue  container.List[Flight[K, T]]
 	pausing   container.Agenda[Flight[K, T]]
 
@@ -188,7 +189,7 @@ func (m *Machine[K, T]) Stats() Stats {
 	m.begin(m.now)
 	stats := m.stats
 	stats.Accepted = m.accepted
-	stats.Queued += int64(m.load.items)
+	stats.Queued = int64(m.load.items - m.charged.items)
 	return stats
 }
 

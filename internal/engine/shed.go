@@ -6,8 +6,16 @@ import "slices"
 // how many items it shed and, under DropHook, a notice for each lane that lost
 // some.
 func (m *Machine[K, T]) AddShedding(l *Lane[K, T], g *Group[T], now Time) (shed int, notices []*Notice[K, T], err error) {
-	if _, err := m.Add(l, g, true, now); err != nil {
+	m.begin(now)
+	if err := m.refusal(l); err != nil {
+		m.Refuse(len(g.Items))
+		m.step(l)
 		return 0, nil, err
+	}
+	m.accept(l, g)
+	m.review(l)
+	if !m.charged.full(m.cfg.Backlog) { // or each new key that fails would add to it
+		m.dispatch()
 	}
 	s := shedding[K, T]{m: m}
 	if m.cfg.Overflow == DropNewest {
