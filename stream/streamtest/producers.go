@@ -94,6 +94,9 @@ func lostPrevious(s *subject) {
 	s.refuses(after(2, sealBy("p", 3)), stream.ErrLost)
 	s.refuses(after(2, by("r", 2, "x")), stream.ErrLost)
 
+	// Or the producer's own earlier epoch, whose fence was lost too.
+	s.refuses(after(1, atEpoch(2, by("p", 2, "x"))), stream.ErrLost)
+
 	s.accepts(after(1, by("p", 2, "d")), 4)
 	s.holds("a", "b", "c", "d")
 }

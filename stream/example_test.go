@@ -1,0 +1,73 @@
+package stream_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strings"
+
+	"github.com/sheaf/sheaf/stream"
+)
+
+func Example() {
+	ctx := context.Background()
+	store := stream.NewMemory()
+	tokens, err := stream.NewPublisher(store, "reply", stream.JSON[string], stream.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() {
+		for _, token := range []string{"Hello", "world"} {
+			if err := tokens.Push(ctx, token); err != nil {
+				log.Fatal(err)
+			}
+		}
+		if err := tokens.Seal(ctx); err != nil {
+			log.Fatal(err)
+		}
+	}()
+
+	for record, err := range stream.Follow(ctx, store, "reply", stream.Oldest()) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(record.Offset, string(record.Data))
+	}
+	// Output:
+	// 1 "Hello"
+	// 2 "world"
+}
+
+// With no codec, the caller encodes each batch.
+func ExamplePublisher_Take() {
+	ctx := context.Background()
+	words, err := stream.NewPublisher[string](stream.NewMemory(), "words", nil, stream.Config{MaxSize: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := words.Push(ctx, "one", "two", "three"); err != nil {
+		log.Fatal(err)
+	}
+	go words.Close(ctx) // the pump hears the outcome
+
+	for {
+		batch, err := words.Take(ctx)
+		if errors.Is(err, stream.ErrDone) {
+			break
+		} else if err != nil {
+			log.Fatal(err)
+		}
+		records := make([][]byte, len(batch.Values))
+		for i, word := range batch.Values {
+			records[i] = []byte(strings.ToUpper(word))
+		}
+		if err := words.Write(ctx, batch.ID, records); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("wrote %s\n", records)
+	}
+	// Output:
+	// wrote [ONE TWO]
+	// wrote [THREE]
+}
