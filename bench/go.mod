@@ -16,10 +16,17 @@ require (
 )
 
 require (
+	github.com/redis/go-redis/v9 v9.24.0 // indirect
+	github.com/redis/rueidis v1.0.80 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
+)
+
+require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/fatih/color v1.19.0 // indirect
 	github.com/mattn/go-colorable v0.1.15 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
+	github.com/sheaf/sheaf/integration v0.0.0
 	github.com/spaolacci/murmur3 v1.1.0 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
@@ -30,3 +37,5 @@ require (
 )
 
 replace github.com/sheaf/sheaf => ../
+
+replace github.com/sheaf/sheaf/integration => ../integration
