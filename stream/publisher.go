@@ -123,6 +123,7 @@ func (p *Publisher[T]) Push(ctx context.Context, values ...T) error {
 // fails or ctx ends. The receipt is valid in each case. The error is a
 // *sheaf.UndeliveredError[T] that wraps the cause; for the values, see Unwritten.
 func (p *Publisher[T]) Flush(ctx context.Context) (Receipt, error) {
+	covered := p.buffer.Stats().Accepted
 	err := p.buffer.Flush(ctx)
 	if err != nil && p.failed.Load() && !errors.Is(err, sheaf.ErrReentrant) {
 		p.reported.Store(true)
@@ -130,14 +131,16 @@ func (p *Publisher[T]) Flush(ctx context.Context) (Receipt, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	receipt := Receipt{LastOffset: p.progress.last}
+	receipt := Receipt{LastOffset: p.progress.last, Unwritten: max(covered-p.progress.written, 0)}
+	if receipt.Unwritten == 0 && !errors.Is(err, sheaf.ErrReentrant) {
+		return receipt, nil
+	}
 	var left *sheaf.UndeliveredError[T]
 	if errors.As(err, &left) {
-		receipt.Unwritten = max(int64(left.Count)-p.writtenAhead(), 0)
-		receipt.InDoubt = min(p.progress.inDoubt, receipt.Unwritten)
-		return receipt, unwrittenError[T](receipt, left.Err)
+		err = left.Err
 	}
-	return receipt, err
+	receipt.InDoubt = min(p.progress.inDoubt, receipt.Unwritten)
+	return receipt, unwrittenError[T](receipt, err)
 }
 
 // Close refuses further pushes and waits as Flush does. The stream stays open
@@ -223,12 +226,9 @@ func (p *Publisher[T]) keep(_ context.Context, values []T, reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fail(errors.Unwrap(reason))
-	p.unwritten = values[p.writtenAhead():]
+	// The running attempt may have written some, of which the buffer has not heard.
+	p.unwritten = values[p.progress.written-p.buffer.Stats().Delivered:]
 }
-
-// writtenAhead returns how many values the running attempt has written, of
-// which the buffer has yet to hear.
-func (p *Publisher[T]) writtenAhead() int64 { return p.progress.written - p.buffer.Stats().Delivered }
 
 // finalReceipt is for a publisher that has ended. Closing its buffer takes no
 // time then, and brings what it holds to keep.

@@ -156,7 +156,7 @@ func (r *reader) fetch(ctx context.Context) (Page, error) {
 	case page.Last < r.end:
 		return Page{}, fmt.Errorf("%w: the stream had reached offset %d, and now ends at %d", ErrLost, r.end, page.Last)
 	}
-	if r.id == "" || r.follow {
+	if r.id == "" || r.follow || !r.pinned {
 		r.id, r.end = page.ID, page.Last
 	}
 	switch {

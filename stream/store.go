@@ -69,7 +69,7 @@ type Append struct {
 	Seal bool
 
 	// Previous, if set, is the offset returned for the producer's previous
-	// append. A store that has lost that append refuses this one.
+	// append in this epoch. A store that has lost that append refuses this one.
 	Previous int64
 
 	// NotBefore, if set, is an offset that the stream had not reached when this
@@ -182,7 +182,8 @@ func (a Append) Admit(s Standing) (repeat bool, err error) {
 			return false, fmt.Errorf("%w: %d", ErrConflict, a.Sequence)
 		}
 		return true, nil
-	case a.Previous > s.Last, known && a.Previous > latest.Last, !known && a.Previous > s.Forgotten:
+	case a.Previous > s.Last, !known && a.Previous > s.Forgotten,
+		known && (a.Previous > latest.Last || a.Previous > 0 && latest.Epoch < a.Epoch):
 		return false, fmt.Errorf("%w: the producer's append that ended at offset %d is gone", ErrLost, a.Previous)
 	case !known && a.NotBefore > 0 && a.NotBefore <= s.Forgotten:
 		return false, ErrForgotten
