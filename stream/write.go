@@ -27,7 +27,7 @@ func (p *Publisher[T]) handle(ctx context.Context, values []T) (err error) {
 	if returned = true; err == nil {
 		return nil
 	}
-	if retry.IsPermanent(err) {
+	if retry.IsPermanent(err) && ctx.Err() == nil { // or Close has a better reason to give
 		p.fail(err)
 	}
 	// A PartialError even for the whole batch, so that no mark in a codec's or
