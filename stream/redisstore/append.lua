@@ -23,7 +23,7 @@ local function admit(state, mark)
       return 'refuse'
     elseif epoch == mark.epoch and sequence == mark.sequence then
       return digest == mark.digest and 'repeat' or 'refuse'
-    elseif previous > tonumber(mark.last) then
+    elseif previous > tonumber(mark.last) or previous > 0 and epoch ~= mark.epoch then
       return 'refuse'
     end
   elseif previous > state.forgotten or not_before > 0 and not_before <= state.forgotten then

@@ -18,12 +18,13 @@ func keysOf(log string) []string {
 	return []string{log, log + metaSuffix, log + ":producers", log + ":pages", log + ":times"}
 }
 
-// escape percent-encodes what would end a hash tag or be hard to read.
+// escape percent-encodes what would end a hash tag or be hard to read. It does not
+// ask what is printable, since that changes with the version of Unicode.
 func escape(name string) string {
 	var escaped strings.Builder
 	for name != "" {
 		r, size := utf8.DecodeRuneInString(name)
-		if r == utf8.RuneError || !unicode.IsPrint(r) || strings.ContainsRune("%{} ", r) {
+		if r == utf8.RuneError || unicode.IsControl(r) || strings.ContainsRune("%{} ", r) {
 			for i := range size {
 				fmt.Fprintf(&escaped, "%%%02X", name[i])
 			}

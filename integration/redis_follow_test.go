@@ -1,0 +1,148 @@
+package integration
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sheaf/sheaf/integration/testbed"
+	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/redisstore"
+)
+
+func (r redisRig) subscribers(want int) {
+	r.Helper()
+	r.eventually(strconv.Itoa(want)+" subscribed connections", func() bool {
+		return strings.Count(r.do("CLIENT", "LIST", "TYPE", "pubsub").Val().(string), "\n") == want
+	})
+}
+
+func TestRedisManyFollowers(t *testing.T) {
+	const followers, records = 200, 100
+	client := redisClient(t, testbed.NewRedis(t).Addr())
+	r := newRedisRig(t, client, redisstore.Config{})
+	var started, running sync.WaitGroup
+	var seen atomic.Int64
+	started.Add(followers)
+	r.accepts(redisAppend(1, "1"), 1)
+	for range followers {
+		running.Go(func() {
+			arrived := sync.OnceFunc(started.Done)
+			defer arrived()
+			next := 1
+			for record, err := range stream.Follow(t.Context(), r.store, "s", stream.Oldest()) {
+				if err != nil || string(record.Data) != strconv.Itoa(next) {
+					t.Errorf("record %d is %q, %v", next, record.Data, err)
+					return
+				}
+				next++
+				seen.Add(1)
+				arrived()
+			}
+		})
+	}
+	started.Wait()
+	r.subscribers(1)
+	for n := 2; n <= records; n++ {
+		r.accepts(redisAppend(int64(n), strconv.Itoa(n)), int64(n))
+	}
+	r.accepts(redisAppend(records+1), records)
+	running.Wait()
+
+	if seen.Load() != followers*records {
+		t.Errorf("the followers saw %d records, want %d", seen.Load(), followers*records)
+	}
+	if used, pool := int(client.PoolStats().TotalConns), client.Options().PoolSize; used > pool/2 {
+		t.Errorf("%d of the pool's %d connections were needed", used, pool)
+	}
+	r.subscribers(0)
+}
+
+func TestRedisWatchSurvivesReconnection(t *testing.T) {
+	server := testbed.NewRedis(t)
+	r := newRedisRig(t, redisClient(t, server.Addr()), redisstore.Config{})
+	signalled := func(changed <-chan struct{}, when string) {
+		t.Helper()
+		select {
+		case <-changed:
+		case <-time.After(20 * time.Second):
+			t.Fatalf("no signal %s", when)
+		}
+	}
+	server.Kill()
+	changed := r.store.Watch(t.Context(), "s")
+	if err := server.Restart(); err != nil {
+		t.Fatal(err)
+	}
+	signalled(changed, "when watching began late")
+
+	ctx, stop := context.WithCancel(t.Context())
+	signalled(r.store.Watch(ctx, "other"), "for a second stream")
+	r.subscribers(1)
+	stop()
+	r.eventually("the second channel to be dropped", func() bool {
+		return slices.Equal(r.client.PubSubChannels(t.Context(), "*").Val(), []string{redisLog})
+	})
+
+	r.do("CLIENT", "KILL", "TYPE", "pubsub")
+	signalled(changed, "after an interruption")
+	r.accepts(redisAppend(1, "a"), 1)
+	signalled(changed, "after an append")
+}
+
+// beforePipeline runs a function ahead of each of a client's pipelines.
+type beforePipeline func()
+
+func (beforePipeline) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (beforePipeline) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (b beforePipeline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		b()
+		return next(ctx, cmds)
+	}
+}
+
+func TestRedisReadIsOfOneMoment(t *testing.T) {
+	cfg := redisstore.Config{Retention: stream.Retention{MaxRecords: 2}}
+	for name, change := range map[string]func(redisRig){
+		"trimmed": func(r redisRig) { r.accepts(redisAppend(2, "c"), 3) },
+		"replaced": func(r redisRig) {
+			r.do("FLUSHALL")
+			r.accepts(redisAppend(1, "x", "y"), 2)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startRedisRig(t, cfg)
+			r.accepts(redisAppend(1, "a", "b"), 2)
+			r.client.AddHook(beforePipeline(sync.OnceFunc(func() { change(r) })))
+			during, err := r.store.Read(t.Context(), "s", 1, 10)
+			after, _ := r.store.Read(t.Context(), "s", 1, 10)
+			if err != nil || during.ID != after.ID || during.First != after.First || len(during.Records) != len(after.Records) {
+				t.Errorf("Read = %+v, %v; want %+v", during, err, after)
+			}
+		})
+	}
+}
+
+func TestRedisPagesAreBounded(t *testing.T) {
+	inRedisLayouts(t, func(t *testing.T, cfg redisstore.Config) {
+		r := startRedisRig(t, cfg)
+		var all []string
+		for n := range int64(30) {
+			all = append(all, "small", strings.Repeat(string(rune('A'+n)), 300<<10))
+			r.accepts(redisAppend(n+1, all[2*n:]...), 2*n+2)
+		}
+		page, err := r.store.Read(t.Context(), "s", 1, 1000)
+		if size := len(slices.Concat(page.Records...)); err != nil || size == 0 || size >= 5<<20 {
+			t.Errorf("a page has %d bytes, %v", size, err)
+		}
+		r.holds(all...)
+	})
+}

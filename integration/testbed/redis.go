@@ -1,0 +1,159 @@
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	redisProgram = "redis-server"
+	redisInstall = "install it with `apt-get install redis-server` or `brew install redis`"
+)
+
+// A Redis is a redis-server process on loopback, with a directory of its own.
+type Redis struct {
+	dir, port string
+	args      []string
+	process   *exec.Cmd
+}
+
+// StartRedis starts redis-server from PATH. It saves nothing unless args say so.
+func StartRedis(args ...string) (*Redis, error) {
+	if _, err := exec.LookPath(redisProgram); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, redisInstall)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	listener.Close()
+	r := &Redis{port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), args: args}
+	if r.dir, err = os.MkdirTemp("", "sheaf-redis-"); err != nil {
+		return nil, err
+	}
+	if err := r.Restart(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// NewRedis starts a server until the test ends.
+func NewRedis(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	r, err := StartRedis(args...)
+	if errors.Is(err, exec.ErrNotFound) {
+		Missing(t, redisProgram, redisInstall)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Close)
+	return r
+}
+
+// Addr returns the address for clients.
+func (r *Redis) Addr() string { return "127.0.0.1:" + r.port }
+
+// Kill ends the server as kill -9 does.
+func (r *Redis) Kill() {
+	if r.process != nil {
+		_ = r.process.Process.Kill() // it may have ended by itself
+		_ = r.process.Wait()         // reports only the signal
+		r.process = nil
+	}
+}
+
+// Restart kills the server, and starts it again on the same port and files.
+func (r *Redis) Restart() error {
+	r.Kill()
+	logFile := filepath.Join(r.dir, "redis.log")
+	process := exec.Command(redisProgram, append([]string{
+		"--bind", "127.0.0.1", "--port", r.port, "--dir", r.dir, "--logfile", logFile, "--save", "",
+	}, r.args...)...)
+	if err := process.Start(); err != nil {
+		return err
+	}
+	r.process = process
+	if err := eventually(r.ready); err != nil {
+		log, _ := os.ReadFile(logFile) // there may be none
+		return fmt.Errorf("%s did not start: %w\n%s", redisProgram, err, log)
+	}
+	return nil
+}
+
+// Close kills the server and removes its files.
+func (r *Redis) Close() {
+	r.Kill()
+	os.RemoveAll(r.dir)
+}
+
+func (r *Redis) ready() error {
+	probe, err := net.Dial("tcp", r.Addr()) // go-redis would log each refusal
+	if err != nil {
+		return err
+	}
+	probe.Close()
+	return r.do("PING").Err()
+}
+
+func (r *Redis) do(args ...any) *redis.Cmd {
+	client := redis.NewClient(&redis.Options{Addr: r.Addr()})
+	defer client.Close()
+	return client.Do(context.Background(), args...)
+}
+
+// NewRedisCluster starts three primaries until the test ends, and returns their
+// addresses.
+func NewRedisCluster(t testing.TB) (addrs []string) {
+	t.Helper()
+	const size, slots = 3, 16384
+	var nodes []*Redis
+	for i := range size {
+		bus := FreePort(t)
+		node := NewRedis(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus))
+		err := errors.Join(
+			node.do("CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(),
+			node.do("CLUSTER", "ADDSLOTSRANGE", i*slots/size, (i+1)*slots/size-1).Err(),
+		)
+		for _, earlier := range nodes {
+			err = errors.Join(err, earlier.do("CLUSTER", "MEET", "127.0.0.1", node.port, bus).Err())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		nodes, addrs = append(nodes, node), append(addrs, node.Addr())
+	}
+	for _, node := range nodes {
+		if err := eventually(node.clustered); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return addrs
+}
+
+func (r *Redis) clustered() error {
+	info, err := r.do("CLUSTER", "INFO").Text()
+	if err == nil && !strings.Contains(info, "cluster_state:ok") {
+		return fmt.Errorf("the cluster has not formed:\n%s", info)
+	}
+	return err
+}
+
+func eventually(try func() error) error {
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
