@@ -16,6 +16,8 @@ each = @for module in $(1); do echo "$$module: $(strip $(2))"; (cd "$$module" &&
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
 	$(call each,$(TESTED),go test $(RACE) ./...)
+	@command -v redis-server >/dev/null || echo "Skipped the Redis tests, which need redis-server 7.0 or later:" \
+		"install it with 'apt-get install redis-server' or 'brew install redis'."
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt rejects: $$unformatted"; exit 1; }
