@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,4 +146,21 @@ func TestRedisPagesAreBounded(t *testing.T) {
 		}
 		r.holds(all...)
 	})
+}
+
+func TestRedisReadStopsAtDamage(t *testing.T) {
+	all := make([]string, 1000)
+	for i := range all {
+		all[i] = strconv.Itoa(i + 1)
+	}
+	for _, hole := range []int{1, 200, 500, 501, 800} { // a page this long is read in halves
+		r := startRedisRig(t, redisstore.Config{})
+		r.accepts(redisAppend(1, all...), 1000)
+		r.holds(all...)
+		r.do("XDEL", redisLog, "0-"+strconv.Itoa(hole))
+		r.do("HINCRBY", redisMeta, "entries", -1)
+		if got, err := r.read(); !errors.Is(err, stream.ErrFormat) || !slices.Equal(got, all[:hole-1]) {
+			t.Errorf("with offset %d gone, read %d records, %v", hole, len(got), err)
+		}
+	}
 }

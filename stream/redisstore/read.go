@@ -85,13 +85,36 @@ func (s *Store) readHead(ctx context.Context, log string, from int64) (head, err
 
 var errReplaced = errors.New("redisstore: the stream was replaced or went back during the read")
 
-func (s *Store) readRecords(ctx context.Context, log string, h head, from int64, limit int) ([][]byte, error) {
-	span := int64(limit)
-	if h.layout == packed {
-		span = max(span, packRecords) // the pack that holds from ends within this
-	}
-	to := from + min(span-1, h.pageEnd-from)
+// worthHalving is the fewest entries that repay a second request.
+const worthHalving = 256
 
+func (s *Store) readRecords(ctx context.Context, log string, h head, from int64, limit int) ([][]byte, error) {
+	if h.layout == packed {
+		// The pack that holds from ends within packRecords of it.
+		records, err := s.readRange(ctx, log, h, from, from+min(int64(max(limit, packRecords))-1, h.pageEnd-from))
+		return records[:min(limit, len(records))], err
+	}
+	n := min(int64(limit), h.pageEnd-from+1)
+	if n < worthHalving || !s.pageReads.tryEnter() {
+		return s.readRange(ctx, log, h, from, from+n-1)
+	}
+
+	// With a connection to spare, Redis prepares one half while the client parses the other.
+	defer s.pageReads.leave()
+	rest := make(chan [][]byte, 1)
+	go func() {
+		records, _ := s.readRange(ctx, log, h, from+n/2, from+n-1) // a failure only shortens the page
+		rest <- records
+	}()
+	records, err := s.readRange(ctx, log, h, from, from+n/2-1)
+	if more := <-rest; int64(len(records)) == n/2 {
+		records = append(records, more...)
+	}
+	return records, err
+}
+
+// readRange returns records from the entries whose ids lie between two offsets.
+func (s *Store) readRange(ctx context.Context, log string, h head, from, to int64) ([][]byte, error) {
 	pipe := s.client.Pipeline()
 	entries := redis.NewSliceCmd(ctx, "xrange", log, entryID(from), entryID(to)) // XRange would make a map for each
 	_ = pipe.Process(ctx, entries)                                               // only queues it
@@ -111,23 +134,17 @@ func (s *Store) readRecords(ctx context.Context, log string, h head, from int64,
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s: %w", stream.ErrFormat, log, err)
 	}
-	return records[:min(limit, len(records))], nil
+	return records, nil
 }
 
 // records decodes a reply to XRANGE, and checks that it runs on from an offset.
 // It stops short of damage, which is an error for the read that begins there.
 func (l layout) records(entries []any, from int64) ([][]byte, error) {
-	size := 0
-	for _, e := range entries {
-		_, _, value := splitEntry(e)
-		size += len(value)
-	}
-	memory, records := make([]byte, size), make([][]byte, 0, len(entries))
+	var memory slab
+	records := make([][]byte, 0, len(entries))
 	for i, e := range entries {
 		id, field, value := splitEntry(e)
-		n := copy(memory, value)
-		more, err := l.decode(records, memory[:n])
-		memory = memory[n:]
+		more, err := l.decode(records, memory.clone(value, len(entries)-i))
 
 		// The first pack may begin before from.
 		skip := from + int64(len(more)) - 1 - offsetOf(id)
@@ -148,6 +165,24 @@ func (l layout) records(entries []any, from int64) ([][]byte, error) {
 		return nil, fmt.Errorf("no entry holds offset %d", from)
 	}
 	return records, nil
+}
+
+// A slab lets small values share an allocation.
+type slab []byte
+
+const slabBytes = 16 << 10
+
+// clone copies value, the first of so many that are expected to be like it.
+func (s *slab) clone(value string, expected int) []byte {
+	if len(value) > slabBytes/8 || value == "" {
+		return []byte(value)
+	}
+	if len(*s) < len(value) {
+		*s = make(slab, min(len(value)*expected, slabBytes))
+	}
+	clone := (*s)[:copy(*s, value)]
+	*s = (*s)[len(clone):]
+	return clone
 }
 
 // splitEntry returns no field for an entry that does not have exactly one.

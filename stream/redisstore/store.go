@@ -99,6 +99,15 @@ func (g gate) enter(ctx context.Context) error {
 	}
 }
 
+func (g gate) tryEnter() bool {
+	select {
+	case g <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
 func (g gate) leave() { <-g }
 
 // await returns call's result, or leaves it running when ctx ends. By default
