@@ -78,7 +78,7 @@ const longestClaim = time.Second
 
 // demand claims the stream for an append that has lost a race.
 func (w *writer) demand(since time.Time, span time.Duration) error {
-	body := fmt.Appendf(nil, "%d %d", time.Since(since).Microseconds(), span.Microseconds())
+	body := fmt.Appendf(nil, "%d %d", time.Since(since), span)
 	return w.server.conn.Publish(w.at.turn(), body)
 }
 
@@ -88,7 +88,7 @@ func (w *writer) hear(m *nats.Msg) {
 		return
 	}
 	now := time.Now()
-	heard := &claim{now.Add(-waited * time.Microsecond), now.Add(min(span*time.Microsecond, longestClaim))}
+	heard := &claim{now.Add(-waited), now.Add(min(span, longestClaim))}
 	if held := w.claim.Load(); held == nil || now.After(held.until) || heard.since.Before(held.since) {
 		w.claim.Store(heard)
 	}
