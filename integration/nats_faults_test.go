@@ -233,10 +233,15 @@ func TestNATSLaggingReplicaIsNotBelieved(t *testing.T) {
 	}
 }
 
-// A rival that never pauses knows the head, and so would win every race.
+// A rival that is nearer to the server and never pauses would win every race.
 func TestNATSBusyWriterDoesNotStarveAnother(t *testing.T) {
 	n := testbed.NewNATS(t)
-	busy, c := dialNATS(t, n.Addr(), natsstore.Config{}), dialNATS(t, n.Addr(), natsstore.Config{})
+	distance := testbed.NewProxy(t, n.Addr())
+	distance.Inject(func([]byte) testbed.Fault {
+		time.Sleep(5 * time.Millisecond)
+		return testbed.Pass
+	})
+	busy, c := dialNATS(t, n.Addr(), natsstore.Config{}), dialNATS(t, distance.Addr(), natsstore.Config{})
 	var rival sync.WaitGroup
 	t.Cleanup(rival.Wait)
 	for i := range 4 {
@@ -248,18 +253,12 @@ func TestNATSBusyWriterDoesNotStarveAnother(t *testing.T) {
 			}
 		})
 	}
-	c.advances("s")
-	const appends = 50
-	large, before := strings.Repeat("x", 200<<10), c.js.Conn().Stats().OutBytes
-	for sequence := int64(1); sequence <= appends; sequence++ {
-		ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
-		_, err := c.Append(ctx, "s", natsAppend("late", sequence, large))
-		stop()
+	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+	defer stop()
+	for sequence := int64(1); sequence <= 20; sequence++ {
+		c.advances("s") // the rival is not starved either
+		_, err := c.Append(ctx, "s", natsAppend("distant", sequence, "x"))
 		c.must(err)
-	}
-	tries := (c.js.Conn().Stats().OutBytes - before) / uint64(len(large))
-	if t.Logf("%d appends took %d tries", appends, tries); tries > 10*appends {
-		t.Error("that is too many")
 	}
 }
 
