@@ -6,7 +6,10 @@ require (
 	github.com/bep/debounce v1.2.1
 	github.com/destel/rill v0.9.0
 	github.com/graph-gophers/dataloader/v7 v7.1.0
+	github.com/nats-io/nats.go v1.55.0
 	github.com/projectdiscovery/utils v0.11.17
+	github.com/redis/go-redis/v9 v9.24.0
+	github.com/redis/rueidis v1.0.80
 	github.com/samber/lo v1.53.0
 	github.com/sheaf/sheaf v0.0.0
 	github.com/vikstrous/dataloadgen v0.0.10
@@ -22,11 +25,8 @@ require (
 	github.com/minio/highwayhash v1.0.4 // indirect
 	github.com/nats-io/jwt/v2 v2.8.3 // indirect
 	github.com/nats-io/nats-server/v2 v2.15.3 // indirect
-	github.com/nats-io/nats.go v1.55.0 // indirect
 	github.com/nats-io/nkeys v0.4.17 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
-	github.com/redis/go-redis/v9 v9.24.0 // indirect
-	github.com/redis/rueidis v1.0.80 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/crypto v0.61.0 // indirect
 )

@@ -29,9 +29,11 @@ type figures map[metric]float64
 type contender struct {
 	name string
 	role role
-	// run does the work for n items, and fails unless each of them arrived.
-	run func(n int) (figures, error)
+	run  runner
 }
+
+// A runner does the work for n items, and fails unless each of them arrived.
+type runner = func(n int) (figures, error)
 
 // A result holds the median of each of a contender's figures.
 type result struct {

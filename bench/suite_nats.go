@@ -25,22 +25,19 @@ func init() {
 		about: "Records pushed one at a time to a new embedded nats-server on loopback, with file storage, and read back. " +
 			"The rivals store a message for each record. " +
 			"Times are ns a record, except that the follow rows have the p99 from Push to a follower, in ms.",
-		columns: []string{"Ours", "Time", "Rival", "Its time", "Speed-up", "Target", "Result"},
+		columns: goalColumns,
 	}
 	var reads []row
 	for _, work := range []struct{ size, records int }{{100, 50_000}, {10, 50_000}, {10 << 10, 5000}} {
-		record := make([]byte, work.size)
-		for i := range record {
-			record[i] = byte('a' + i%26)
-		}
+		record := letters(work.size)
 		s.rows = append(s.rows, row{
 			name: fmt.Sprintf("write size=%d", work.size), items: work.records,
 			contenders: []contender{
 				{"sheaf", ours, natsWrites(record, natsSheaf)},
 				{"PublishAsync", baseline, natsWrites(record, natsPlain(natsPublishAsync))},
-				{"Publish", library, redisFewer(natsWrites(record, natsPlain(natsPublish)))},
+				{"Publish", library, fewer(natsWrites(record, natsPlain(natsPublish)))},
 			},
-			report: redisReport(redisGoal{"sheaf", "PublishAsync", 1}, redisGoal{"sheaf", "Publish", 10}),
+			report: goalReport(goal{"sheaf", "PublishAsync", 1}, goal{"sheaf", "Publish", 10}),
 		})
 		reads = append(reads, row{
 			name: fmt.Sprintf("read size=%d", work.size), items: work.records,
@@ -48,7 +45,7 @@ func init() {
 				{"sheaf", ours, natsReads(record, natsSheaf)},
 				{"OrderedConsumer", baseline, natsReads(record, natsPlain(natsPublishAsync))},
 			},
-			report: redisReport(redisGoal{"sheaf", "OrderedConsumer", 0.9}),
+			report: goalReport(goal{"sheaf", "OrderedConsumer", 0.9}),
 		})
 	}
 	s.rows = append(append(s.rows, reads...), natsFollowRow(stream.NoWait), natsFollowRow(10*time.Millisecond))
@@ -62,7 +59,7 @@ type natsSite struct {
 	plain jetstream.Stream
 }
 
-func onNATS(run func(ctx context.Context, site natsSite, n int) (figures, error)) func(int) (figures, error) {
+func onNATS(run func(ctx context.Context, site natsSite, n int) (figures, error)) runner {
 	return func(n int) (figures, error) {
 		dir, err := os.MkdirTemp("", "sheaf-bench")
 		if err != nil {

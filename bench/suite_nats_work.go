@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -34,7 +32,7 @@ func (w natsWay) readBack(ctx context.Context, site natsSite, want int) error {
 	return err
 }
 
-func natsWrites(record []byte, way natsWay) func(int) (figures, error) {
+func natsWrites(record []byte, way natsWay) runner {
 	return onNATS(func(ctx context.Context, site natsSite, n int) (figures, error) {
 		start := time.Now()
 		if err := way.write(ctx, site, record, n); err != nil {
@@ -45,7 +43,7 @@ func natsWrites(record []byte, way natsWay) func(int) (figures, error) {
 	})
 }
 
-func natsReads(record []byte, way natsWay) func(int) (figures, error) {
+func natsReads(record []byte, way natsWay) runner {
 	return onNATS(func(ctx context.Context, site natsSite, n int) (figures, error) {
 		if err := way.write(ctx, site, record, n); err != nil {
 			return nil, err
@@ -124,53 +122,8 @@ func natsConsumer(ctx context.Context, site natsSite) (bytes int, _ error) {
 	return bytes, nil
 }
 
-const natsDelay metric = "p99 ms"
-
 func natsFollowRow(maxWait time.Duration) row {
-	wait := max(maxWait, 0)
-	return row{
-		name: fmt.Sprintf("follow MaxWait=%v", wait), items: 500,
-		contenders: []contender{{"sheaf", ours, onNATS(func(ctx context.Context, site natsSite, n int) (figures, error) {
-			return followerDelays(ctx, site.store, maxWait, n)
-		})}},
-		report: func(rs results) [][]string {
-			got, limit := rs[0].figures[natsDelay], wait+5*time.Millisecond
-			return [][]string{{rs[0].name, number(got), "", "", "", fmt.Sprint("≤ ", limit), verdict(got <= limit.Seconds()*1000)}}
-		},
-	}
-}
-
-// followerDelays pushes a 100-byte record each millisecond, stamped with the time.
-func followerDelays(ctx context.Context, store stream.Store, maxWait time.Duration, n int) (figures, error) {
-	p, err := stream.NewPublisher(store, natsName, stream.Bytes, stream.Config{MaxWait: maxWait})
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	start := time.Now()
-	go func() {
-		var err error
-		for i := 0; i < n && err == nil; i++ {
-			time.Sleep(time.Millisecond)
-			record := make([]byte, 100)
-			binary.BigEndian.PutUint64(record, uint64(time.Since(start)))
-			err = p.Push(ctx, record)
-		}
-		if err := errors.Join(err, p.Seal(ctx)); err != nil {
-			stop(err)
-		}
-	}()
-	var delays []time.Duration
-	for record, err := range stream.Follow(ctx, store, natsName, stream.Oldest()) {
-		if err != nil {
-			return nil, err
-		}
-		delays = append(delays, time.Since(start)-time.Duration(binary.BigEndian.Uint64(record.Data)))
-	}
-	if len(delays) != n {
-		return nil, fmt.Errorf("the follower saw %d records, want %d", len(delays), n)
-	}
-	slices.Sort(delays)
-	return figures{natsDelay: delays[n*99/100].Seconds() * 1000}, nil
+	return followRow(maxWait, onNATS(func(ctx context.Context, site natsSite, n int) (figures, error) {
+		return followerDelays(ctx, site.store, maxWait, n)
+	}))
 }

@@ -18,26 +18,17 @@ const (
 	redisPage = 1000 // commands in a pipeline, and entries in a page
 )
 
-// A redisGoal is a speed-up that one contender should have over another.
-type redisGoal struct {
-	ours, rival string
-	factor      float64
-}
-
 func init() {
 	rivalModules = append(rivalModules, "github.com/redis/go-redis/v9", "github.com/redis/rueidis")
 	s := suite{
 		name: "redis",
 		about: "Records pushed one at a time to a new redis-server on loopback, and read back. " +
 			"Times are ns a record, except that the follow row has the p99 from Push to a follower, in ms.",
-		columns: []string{"Ours", "Time", "Rival", "Its time", "Speed-up", "Target", "Result"},
+		columns: goalColumns,
 	}
 	var reads []row
 	for _, work := range []struct{ size, records int }{{100, 100_000}, {10, 100_000}, {10 << 10, 5000}} {
-		record := make([]byte, work.size)
-		for i := range record {
-			record[i] = byte('a' + i%26)
-		}
+		record := letters(work.size)
 		s.rows = append(s.rows, row{
 			name: fmt.Sprintf("write size=%d", work.size), items: work.records,
 			contenders: []contender{
@@ -45,11 +36,11 @@ func init() {
 				{"sheaf-packed", ours, redisWrites(record, true, redisPublisher)},
 				{"pipelines", baseline, redisWrites(record, false, redisPipelines)},
 				{"rueidis", library, redisWrites(record, false, redisAutoPipelining)},
-				{"XADD", library, redisFewer(redisWrites(record, false, redisOneByOne))},
+				{"XADD", library, fewer(redisWrites(record, false, redisOneByOne))},
 			},
-			report: redisReport(
-				redisGoal{"sheaf", "pipelines", 1.2}, redisGoal{"sheaf", "rueidis", 3},
-				redisGoal{"sheaf", "XADD", 30}, redisGoal{"sheaf-packed", "pipelines", 4},
+			report: goalReport(
+				goal{"sheaf", "pipelines", 1.2}, goal{"sheaf", "rueidis", 3},
+				goal{"sheaf", "XADD", 30}, goal{"sheaf-packed", "pipelines", 4},
 			),
 		})
 		reads = append(reads, row{
@@ -59,28 +50,11 @@ func init() {
 				{"sheaf-packed", ours, redisReads(record, true, redisReader)},
 				{"XRANGE", baseline, redisReads(record, false, redisPages)},
 			},
-			report: redisReport(redisGoal{"sheaf", "XRANGE", 0.9}, redisGoal{"sheaf-packed", "XRANGE", 0.9}),
+			report: goalReport(goal{"sheaf", "XRANGE", 0.9}, goal{"sheaf-packed", "XRANGE", 0.9}),
 		})
 	}
 	s.rows = append(append(s.rows, reads...), redisFollowRow(stream.NoWait), redisFollowRow(10*time.Millisecond))
 	register(s)
-}
-
-func redisReport(goals ...redisGoal) func(results) [][]string {
-	return func(rs results) (lines [][]string) {
-		ns := map[string]float64{}
-		for _, r := range rs {
-			ns[r.name] = r.figures[nsPerItem]
-		}
-		for _, g := range goals {
-			s := standing{ours: ns[g.ours], library: ns[g.rival]}
-			wanted, outcome := judge(s, []target{fasterThanLibraries(g.factor)})
-			lines = append(lines, []string{
-				g.ours, number(s.ours), g.rival, number(s.library), times(s.library / s.ours), wanted, outcome,
-			})
-		}
-		return lines
-	}
 }
 
 // A redisSite is a server for one run, so that none inherits another's memory.
@@ -89,9 +63,7 @@ type redisSite struct {
 	store  *redisstore.Store
 }
 
-type redisRun = func(n int) (figures, error)
-
-func onRedis(packed bool, run func(ctx context.Context, site redisSite, n int) (figures, error)) redisRun {
+func onRedis(packed bool, run func(ctx context.Context, site redisSite, n int) (figures, error)) runner {
 	return func(n int) (figures, error) {
 		server, err := testbed.StartRedis()
 		if err != nil {

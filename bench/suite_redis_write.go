@@ -16,7 +16,7 @@ import (
 // A redisWriter stores n copies of a record, and says when it began.
 type redisWriter func(ctx context.Context, site redisSite, record []byte, n int) (time.Time, error)
 
-func redisWrites(record []byte, packed bool, write redisWriter) redisRun {
+func redisWrites(record []byte, packed bool, write redisWriter) runner {
 	return onRedis(packed, func(ctx context.Context, site redisSite, n int) (figures, error) {
 		start, err := write(ctx, site, record, n)
 		f := figures{nsPerItem: nsEach(start, n)}
@@ -34,11 +34,6 @@ func redisWrites(record []byte, packed bool, write redisWriter) redisRun {
 		}
 		return f, err
 	})
-}
-
-// redisFewer shortens the run of a contender that waits for every record.
-func redisFewer(run redisRun) redisRun {
-	return func(n int) (figures, error) { return run(min(n, 2000)) }
 }
 
 func redisPublisher(ctx context.Context, site redisSite, record []byte, n int) (time.Time, error) {
