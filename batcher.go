@@ -195,6 +195,9 @@ func (b *Batcher[In, Out]) Flush(ctx context.Context) error {
 	return undelivered(b.shell.flush(ctx, nil), inputOf)
 }
 
+// Hurry is like [Buffer.Hurry].
+func (b *Batcher[In, Out]) Hurry() { b.shell.hurry() }
+
 // Close is like [Buffer.Close]. The results of what is left fail with an error
 // that matches ErrClosed, and also ErrInDoubt if the handler has seen the item.
 func (b *Batcher[In, Out]) Close(ctx context.Context) error {

@@ -84,6 +84,10 @@ func (b *Buffer[T]) Flush(ctx context.Context) error {
 	return undelivered(b.shell.flush(ctx, nil), itself)
 }
 
+// Hurry makes the waiting items due, so that they go as soon as a slot is free.
+// Unlike Flush it does not wait, and later items may still join their batch.
+func (b *Buffer[T]) Hurry() { b.shell.hurry() }
+
 // Close refuses further adds and flushes. If ctx has a deadline, a kept batch
 // is retried until then. When ctx ends or nothing can move, Close cancels the
 // handler's context and returns an *UndeliveredError for all that is left. It

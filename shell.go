@@ -129,6 +129,11 @@ func (s *shell[K, T]) ring() {
 	s.leave()
 }
 
+func (s *shell[K, T]) hurry() {
+	s.machine.Hurry(s.enter())
+	s.leave()
+}
+
 func (s *shell[K, T]) resume(key *K) {
 	s.machine.Resume(key, s.enter())
 	s.leave()

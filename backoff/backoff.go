@@ -70,6 +70,9 @@ func Permanent(err error) error {
 	return retry.Permanent(err)
 }
 
+// IsPermanent reports whether err carries the mark of Permanent.
+func IsPermanent(err error) bool { return retry.IsPermanent(err) }
+
 // RetryAfter marks err with a pause that the destination asked for. The next
 // attempt comes no sooner, whatever the Policy's Max and whoever flushes. The
 // mark is found through wrapping. RetryAfter(d, nil) is nil.

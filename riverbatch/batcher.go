@@ -1,0 +1,89 @@
+package riverbatch
+
+import (
+	"context"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/sheaf/sheaf"
+)
+
+// A Batcher inserts jobs many at a time, in the order they were added. A job
+// that River or the database refuses fails alone. While the database is down,
+// the jobs are kept and tried again.
+type Batcher struct {
+	batcher *sheaf.Batcher[*entry, *rivertype.JobInsertResult]
+}
+
+// New returns a batcher over client, which is usually a *river.Client.
+func New(client Client, cfg Config) (*Batcher, error) {
+	if client == nil {
+		return nil, errNilClient
+	}
+	b, in := new(Batcher), &inserter{client: client}
+	var err error
+	b.batcher, err = sheaf.NewBatcher(func(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
+		if err := in.insert(context.WithValue(ctx, inserting{b}, true), entries); err != nil {
+			return nil, err
+		}
+		results := make([]*rivertype.JobInsertResult, len(entries))
+		for i, e := range entries {
+			results[i] = e.result
+		}
+		return results, nil
+	}, batching[*entry](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// inserting is the key that marks the context of a batcher's insert hooks.
+type inserting struct{ *Batcher }
+
+// Add accepts a job for a later insert, and returns a handle to what River says
+// of it: its row, with the ID, and whether it was skipped as a duplicate. The
+// context bounds only the wait for room. Add copies opts, which may be nil, but
+// args must stay unchanged until the job is inserted.
+func (b *Batcher) Add(ctx context.Context, args river.JobArgs, opts *river.InsertOpts) (sheaf.Result[*rivertype.JobInsertResult], error) {
+	e, err := newEntry(args, opts)
+	if err != nil {
+		return sheaf.Result[*rivertype.JobInsertResult]{}, err
+	}
+	return b.batcher.Submit(ctx, e)
+}
+
+// Insert is like river.Client.Insert: it adds a job and waits for the result.
+// It does not wait for company, so jobs share an insert only while an earlier
+// one is running. If ctx ends first, the error matches sheaf.ErrInDoubt and the
+// job is still inserted. An insert hook gets sheaf.ErrReentrant, and should use Add.
+func (b *Batcher) Insert(ctx context.Context, args river.JobArgs, opts *river.InsertOpts) (*rivertype.JobInsertResult, error) {
+	if ctx.Value(inserting{b}) != nil {
+		return nil, sheaf.ErrReentrant
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	result, err := b.Add(ctx, args, opts)
+	if err != nil {
+		return nil, err
+	}
+	b.batcher.Hurry()
+	return result.Wait(ctx)
+}
+
+// Flush is like [sheaf.Buffer.Flush]. Its error is a
+// *sheaf.UndeliveredError[river.InsertManyParams].
+func (b *Batcher) Flush(ctx context.Context) error {
+	return handBack(b.batcher.Flush(ctx), (*entry).params)
+}
+
+// Close is like [sheaf.Buffer.Close]. Its error hands back the jobs that are
+// left, in a *sheaf.UndeliveredError[river.InsertManyParams].
+func (b *Batcher) Close(ctx context.Context) error {
+	return handBack(b.batcher.Close(ctx), (*entry).params)
+}
+
+// Stats returns the accounts.
+func (b *Batcher) Stats() sheaf.Stats { return b.batcher.Stats() }

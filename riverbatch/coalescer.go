@@ -1,0 +1,146 @@
+package riverbatch
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/riverqueue/river"
+
+	"github.com/sheaf/sheaf"
+)
+
+// CoalescerConfig holds the settings of a [Coalescer]. The zero value is ready
+// to use.
+type CoalescerConfig struct {
+	Config
+
+	// MaxBytes bounds a job's payload, as JSON. Zero means 1 MiB.
+	MaxBytes int
+
+	// InsertOpts apply to every job, ahead of the item type's own. They cannot
+	// have UniqueOpts.
+	InsertOpts river.InsertOpts
+
+	// PollInterval is the time between queries while handles wait for answers.
+	// Zero means 100 ms.
+	PollInterval time.Duration
+}
+
+const (
+	defaultMaxBytes     = 1 << 20
+	defaultPollInterval = 100 * time.Millisecond
+)
+
+// A Coalescer gathers items of one kind into jobs, for a [Worker] with the same
+// type arguments, in this process or another. Items and answers travel as JSON.
+type Coalescer[In river.JobArgs, Out any] struct {
+	batcher  *sheaf.Batcher[*item[In], placement]
+	inserter inserter
+	poller   *poller
+	opts     river.InsertOpts
+}
+
+type item[In river.JobArgs] struct {
+	value   In
+	encoded []byte
+
+	// On the first item of a batch: its job, which must outlast an attempt.
+	job   *entry
+	items int
+}
+
+// A placement says where an item went.
+type placement struct {
+	job   *watchedJob
+	index int
+}
+
+// NewCoalescer returns a coalescer over client, which is usually a *river.Client.
+func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig) (*Coalescer[In, Out], error) {
+	switch {
+	case client == nil:
+		return nil, errNilClient
+	case reflect.TypeFor[In]().Kind() == reflect.Interface:
+		return nil, errors.New("riverbatch: the item type is an interface, so it has no one kind")
+	case cfg.MaxBytes != 0 && cfg.MaxBytes <= envelopeBytes:
+		return nil, fmt.Errorf("riverbatch: MaxBytes is %d, and an empty payload takes %d", cfg.MaxBytes, envelopeBytes)
+	case cfg.PollInterval < 0:
+		return nil, fmt.Errorf("riverbatch: PollInterval is negative: %v", cfg.PollInterval)
+	case !reflect.ValueOf(cfg.InsertOpts.UniqueOpts).IsZero():
+		return nil, errors.New("riverbatch: InsertOpts.UniqueOpts would skip whole lists of other items")
+	}
+	model, err := newEntry(Args[In]{}, &cfg.InsertOpts)
+	if err != nil {
+		return nil, err
+	}
+	c := &Coalescer[In, Out]{inserter: inserter{client: client}, opts: model.opts}
+	if c.poller, err = newPoller(client, cmp.Or(cfg.PollInterval, defaultPollInterval)); err != nil {
+		return nil, err
+	}
+	settings := batching[*item[In]](cfg.Config)
+	settings.MaxBytes = cmp.Or(cfg.MaxBytes, defaultMaxBytes) - envelopeBytes + len(",")
+	settings.SizeOf = func(it *item[In]) int { return len(it.encoded) + len(",") }
+	if c.batcher, err = sheaf.NewBatcher(c.enqueue, settings); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Add encodes an item and accepts it for a later job. The context bounds only
+// the wait for room. An item too large for a job gets sheaf.ErrTooLarge.
+func (c *Coalescer[In, Out]) Add(ctx context.Context, value In) (Handle[Out], error) {
+	it := &item[In]{value: value}
+	var err error
+	if it.encoded, err = json.Marshal(&it.value); err != nil {
+		return Handle[Out]{}, fmt.Errorf("riverbatch: encoding the item: %w", err)
+	}
+	placed, err := c.batcher.Submit(ctx, it)
+	return Handle[Out]{placed}, err
+}
+
+func (c *Coalescer[In, Out]) enqueue(ctx context.Context, items []*item[In]) ([]placement, error) {
+	first := items[0]
+	if first.items != len(items) { // a new batch, or half of one
+		list := []byte{'['}
+		for _, it := range items {
+			list = append(append(list, it.encoded...), ',')
+		}
+		list[len(list)-1] = ']'
+		job, err := newEntry(Args[In]{formatVersion, list}, &c.opts)
+		if err != nil {
+			return nil, err
+		}
+		first.job, first.items = job, len(items)
+	}
+	if err := c.inserter.insert(ctx, []*entry{first.job}); err != nil {
+		return nil, err
+	}
+	job := &watchedJob{poller: c.poller, id: first.job.result.Job.ID, items: len(items)}
+	placements := make([]placement, len(items))
+	for i := range placements {
+		placements[i] = placement{job, i}
+	}
+	return placements, nil
+}
+
+func (it *item[In]) export() In { return it.value }
+
+// Flush is like [sheaf.Buffer.Flush]: it waits for the inserts, not for the
+// work. Its error is a *sheaf.UndeliveredError[In].
+func (c *Coalescer[In, Out]) Flush(ctx context.Context) error {
+	return handBack(c.batcher.Flush(ctx), (*item[In]).export)
+}
+
+// Close is like [sheaf.Buffer.Close]. Its error hands back the items that are
+// left, in a *sheaf.UndeliveredError[In]. Handles go on working afterwards.
+func (c *Coalescer[In, Out]) Close(ctx context.Context) error {
+	return handBack(c.batcher.Close(ctx), (*item[In]).export)
+}
+
+// Stats returns the accounts, in which an item is delivered once it is in a job.
+func (c *Coalescer[In, Out]) Stats() sheaf.Stats { return c.batcher.Stats() }
