@@ -13,6 +13,8 @@ type Batcher[In, Out any] struct {
 	handler func(context.Context, []In) ([]Out, error)
 	sizeOf  func(In) int
 	inputs  *sync.Pool // of *[]In, with ReuseBatches
+	slots   int
+	crowd   crowd
 	shell   shell[unkeyed, call[In, Out]]
 	supply  resultSupply[Out] // under the shell's lock
 }
@@ -46,7 +48,7 @@ func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Ou
 	if err != nil {
 		return nil, err
 	}
-	b := &Batcher[In, Out]{handler: handler, sizeOf: cfg.SizeOf}
+	b := &Batcher[In, Out]{handler: handler, sizeOf: cfg.SizeOf, slots: settings.Runners}
 	if cfg.ReuseBatches {
 		b.inputs = &sync.Pool{New: func() any { return new([]In) }}
 	}
@@ -66,11 +68,8 @@ func NewBatcher[In, Out any](handler func(ctx context.Context, batch []In) ([]Ou
 // error matches ErrInDoubt as well as the context's error.
 func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
 	endless := ctx.Done() == nil
-	switch {
-	case !endless && ctx.Err() != nil:
-		return out, b.shell.refuse(1, cause.Ended(ctx))
-	case b.shell.inside(ctx):
-		return out, b.shell.refuse(1, ErrReentrant)
+	if !endless && ctx.Err() != nil || b.shell.inside(ctx) {
+		return out, b.refuseCall(ctx)
 	}
 	result, err := b.Submit(ctx, in)
 	if err != nil {
@@ -85,6 +84,34 @@ func (b *Batcher[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
 		}
 	}
 	return result.Wait(ctx)
+}
+
+// DoNow is like Do, but does not wait out MaxWait. The item goes as soon as a
+// slot is free, so callers share a batch only while an earlier one is under way.
+func (b *Batcher[In, Out]) DoNow(ctx context.Context, in In) (out Out, err error) {
+	if ctx.Err() != nil || b.shell.inside(ctx) {
+		return out, b.refuseCall(ctx)
+	}
+	result, err := b.Submit(ctx, in)
+	if err != nil {
+		return out, err
+	}
+	round, hurry := b.crowd.join()
+	if hurry || b.slots > 1 {
+		b.Hurry()
+	}
+	out, err = result.Wait(ctx)
+	if b.crowd.leave(round) {
+		b.Hurry()
+	}
+	return out, err
+}
+
+func (b *Batcher[In, Out]) refuseCall(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return b.shell.refuse(1, cause.Ended(ctx))
+	}
+	return b.shell.refuse(1, ErrReentrant)
 }
 
 // Submit is like [Buffer.Add], and returns where the item's answer will be.

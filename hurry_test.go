@@ -36,3 +36,33 @@ func TestHurryLeavesNoBoundaryAndSparesLaterItems(t *testing.T) {
 		}
 	})
 }
+
+func TestDoNowWaitsOnlyForTheSlot(t *testing.T) {
+	for slots, want := range map[int][]string{
+		1: {"[0] at 0s", "[1 2] at 1s", "[3] at 5s"},
+		3: {"[0] at 0s", "[1] at 100ms", "[2] at 200ms", "[3] at 5s"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, began, calls := t.Context(), time.Now(), make(chan string, 4)
+			b, err := sheaf.NewBatcher(func(_ context.Context, batch []int) ([]int, error) {
+				calls <- fmt.Sprint(batch, " at ", time.Since(began))
+				time.Sleep(time.Second)
+				return batch, nil
+			}, sheaf.Config[int]{MaxWait: time.Hour, MaxInFlight: slots})
+			must(t, err)
+			for i, at := range []time.Duration{0, 100, 200, 5000} {
+				time.AfterFunc(at*time.Millisecond, func() {
+					if got, err := b.DoNow(ctx, i); got != i || err != nil {
+						t.Errorf("DoNow(%d) = %d, %v", i, got, err)
+					}
+				})
+			}
+			for _, call := range want {
+				if got := <-calls; got != call {
+					t.Errorf("with %d slots: got %q, want %q", slots, got, call)
+				}
+			}
+			must(t, b.Close(ctx))
+		})
+	}
+}
