@@ -18,6 +18,8 @@ test:
 	$(call each,$(TESTED),go test $(RACE) ./...)
 	@command -v redis-server >/dev/null || echo "Skipped the Redis tests, which need redis-server 7.0 or later:" \
 		"install it with 'apt-get install redis-server' or 'brew install redis'."
+	@command -v postgres >/dev/null || ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || \
+		echo "Skipped the Postgres tests: install it with 'apt-get install postgresql' or 'brew install postgresql'."
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt rejects: $$unformatted"; exit 1; }

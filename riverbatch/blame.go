@@ -4,10 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/riverqueue/river"
 )
@@ -21,26 +23,28 @@ const (
 )
 
 // blame reads an error of InsertMany. It knows the drivers' errors by their
-// methods, so as to import none of them.
+// methods and texts, so as to import none of them.
 func blame(err error) culprit {
 	var (
 		unknownKind *river.UnknownJobKindError
+		encoder     *json.MarshalerError
 		network     net.Error
 		sqlite      interface{ Code() int }
 		pgx         interface{ SafeToRetry() bool }
 	)
-	broken := []error{context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone}
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	is := func(target error) bool { return errors.Is(err, target) }
 	switch class := sqlClass(err); {
-	case errors.As(err, &unknownKind):
+	case errors.As(err, &unknownKind), errors.As(err, &encoder), says(sqliteTwins):
 		return onJob
+	case class == "54" && says("wraparound"): // shares its code with values that are too big
+		return onDatabase
 	case slices.Contains([]string{"21", "22", "23", "54"}, class): // cardinality, data, constraint, size
 		return onJob
 	case class == "P0": // raised by a trigger, for reasons of its own
 		return onNobody
-	case class != "":
-		return onDatabase
-	case errors.As(err, &network), errors.As(err, &pgx),
-		slices.ContainsFunc(broken, func(target error) bool { return errors.Is(err, target) }):
+	case class != "", errors.As(err, &network), errors.As(err, &pgx),
+		slices.ContainsFunc(brokenConnection, is), slices.ContainsFunc(outages, says):
 		return onDatabase
 	case errors.As(err, &sqlite):
 		const general, tooBig, constraint, mismatch = 1, 18, 19, 20
@@ -49,6 +53,21 @@ func blame(err error) culprit {
 		}
 	}
 	return onNobody
+}
+
+// sqliteTwins is how River refuses equal unique jobs on SQLite.
+const sqliteTwins = "unique key appears more than once"
+
+var brokenConnection = []error{
+	context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone,
+}
+
+// outages stop writes but may let reads through, so that a job would seem to be
+// at fault. The first is River's text and the rest are SQLite's, not all of
+// whose drivers have a method for the code.
+var outages = []string{
+	"error beginning transaction", "database is locked", "database table is locked", "database or disk is full",
+	"disk I/O error", "readonly database", "disk image is malformed", "no such table",
 }
 
 // sqlClass returns the first two characters of a Postgres error's code, or "".
