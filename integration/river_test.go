@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -80,11 +81,28 @@ func onBothDatabases(t *testing.T, test func(t *testing.T, db riverDB)) {
 	t.Run("postgres", func(t *testing.T) { test(t, newPostgresDB(t)) })
 }
 
+// migratedSQLite is the content of the first database, which is quicker to copy
+// than to make again.
+var migratedSQLite atomic.Pointer[[]byte]
+
 func newSQLiteDB(t *testing.T) riverDB {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "river.db")
 	db := riverDB{driver: viaSQLite, source: "file:" + path + "?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_txlock=immediate"}
-	migrateRiver(t, riversqlite.New(db.open(t)))
+	if content := migratedSQLite.Load(); content != nil {
+		if err := os.WriteFile(path, *content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return db
+	}
+	pool := db.open(t)
+	migrateRiver(t, riversqlite.New(pool))
+	pool.Close() // moves the write-ahead log into the file
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	migratedSQLite.Store(&content)
 	return db
 }
 

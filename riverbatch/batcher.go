@@ -12,6 +12,11 @@ import (
 // A Batcher inserts jobs many at a time, in the order they were added. A job
 // that River or the database refuses fails alone. While the database is down,
 // the jobs are kept and tried again.
+//
+// Insert hooks and middleware run on every attempt, so a job that one of them
+// adds should be unique. They must keep the metadata that a job already has,
+// by which it is found after a lost commit. If they return a network error or
+// a timeout, it counts as an outage and holds up the jobs behind.
 type Batcher struct {
 	batcher *sheaf.Batcher[*entry, *rivertype.JobInsertResult]
 }
@@ -80,7 +85,8 @@ func (b *Batcher) Flush(ctx context.Context) error {
 }
 
 // Close is like [sheaf.Buffer.Close]. Its error hands back the jobs that are
-// left, in a *sheaf.UndeliveredError[river.InsertManyParams].
+// left, in a *sheaf.UndeliveredError[river.InsertManyParams]. It refuses the
+// adds of insert hooks too, so call Flush first if a hook adds jobs.
 func (b *Batcher) Close(ctx context.Context) error {
 	return handBack(b.batcher.Close(ctx), (*entry).params)
 }

@@ -55,8 +55,17 @@ func blame(err error) culprit {
 	return onNobody
 }
 
-// sqliteTwins is how River refuses equal unique jobs on SQLite.
-const sqliteTwins = "unique key appears more than once"
+// mayStillCommit reports whether the transaction that gave err could be open yet.
+func mayStillCommit(err error) bool {
+	text := err.Error()
+	return !strings.HasPrefix(text, neverBegun) && (blame(err) == onDatabase || strings.Contains(text, "commit"))
+}
+
+// River's own texts.
+const (
+	neverBegun  = "error beginning transaction"
+	sqliteTwins = "unique key appears more than once"
+)
 
 var brokenConnection = []error{
 	context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone,
@@ -66,7 +75,7 @@ var brokenConnection = []error{
 // at fault. The first is River's text and the rest are SQLite's, not all of
 // whose drivers have a method for the code.
 var outages = []string{
-	"error beginning transaction", "database is locked", "database table is locked", "database or disk is full",
+	neverBegun, "database is locked", "database table is locked", "database or disk is full",
 	"disk I/O error", "readonly database", "disk image is malformed", "no such table",
 }
 

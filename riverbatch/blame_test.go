@@ -61,6 +61,19 @@ func TestBlame(t *testing.T) {
 	}
 }
 
+func TestMayStillCommit(t *testing.T) {
+	for err, want := range map[error]bool{
+		io.EOF: true,
+		errors.New("error committing transaction: gone"):      true,
+		fmt.Errorf("error beginning transaction: %w", io.EOF): false,
+		errors.New("priority must be between 1 and 4"):        false,
+	} {
+		if got := mayStillCommit(err); got != want {
+			t.Errorf("mayStillCommit(%q) = %t", err, got)
+		}
+	}
+}
+
 type failingEncoder struct{ err error }
 
 func (e failingEncoder) MarshalJSON() ([]byte, error) { return nil, e.err }

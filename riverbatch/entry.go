@@ -47,7 +47,7 @@ func newEntry(args river.JobArgs, opts *river.InsertOpts) (*entry, error) {
 		if err != nil {
 			return nil, fmt.Errorf("riverbatch: Metadata: %w", err)
 		}
-		e.metadata = append(object[1:len(object)-1], ',')
+		e.metadata = fmt.Appendf(nil, "%s,", object[1:len(object)-1])
 	}
 	return e, nil
 }

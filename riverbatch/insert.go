@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -91,7 +90,7 @@ func (in *inserter) insertOnce(ctx context.Context, entries []*entry) error {
 	}
 	results, err := in.client.InsertMany(ctx, params)
 	if err != nil {
-		a.ended, a.mayCommit = time.Now(), blame(err) == onDatabase || strings.Contains(err.Error(), "commit")
+		a.ended, a.mayCommit = time.Now(), mayStillCommit(err)
 		return err
 	}
 	if len(results) != len(sent) || slices.Contains(results, nil) {
