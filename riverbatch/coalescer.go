@@ -3,13 +3,13 @@ package riverbatch
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 )
@@ -78,6 +78,9 @@ func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig)
 	if err != nil {
 		return nil, err
 	}
+	if (&rivertype.JobRow{Metadata: model.opts.Metadata}).Output() != nil {
+		return nil, errors.New(`riverbatch: InsertOpts.Metadata has the key "output", which is where the answers go`)
+	}
 	c := &Coalescer[In, Out]{inserter: inserter{client: client}, opts: model.opts}
 	if c.poller, err = newPoller(client, cmp.Or(cfg.PollInterval, defaultPollInterval)); err != nil {
 		return nil, err
@@ -96,7 +99,7 @@ func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig)
 func (c *Coalescer[In, Out]) Add(ctx context.Context, value In) (Handle[Out], error) {
 	it := &item[In]{value: value}
 	var err error
-	if it.encoded, err = json.Marshal(&it.value); err != nil {
+	if it.encoded, err = encodeItem(value); err != nil {
 		return Handle[Out]{}, fmt.Errorf("riverbatch: encoding the item: %w", err)
 	}
 	placed, err := c.batcher.Submit(ctx, it)
@@ -120,7 +123,7 @@ func (c *Coalescer[In, Out]) enqueue(ctx context.Context, items []*item[In]) ([]
 	if err := c.inserter.insert(ctx, []*entry{first.job}); err != nil {
 		return nil, err
 	}
-	job := &watchedJob{poller: c.poller, id: first.job.result.Job.ID, items: len(items)}
+	job := c.poller.watch(first.job.result.Job.ID, len(items))
 	placements := make([]placement, len(items))
 	for i := range placements {
 		placements[i] = placement{job, i}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
@@ -18,7 +19,7 @@ const formatVersion = 1
 // Args are the arguments of a job that holds many items of type In.
 type Args[In river.JobArgs] struct {
 	Version int             `json:"version"`
-	Items   json.RawMessage `json:"items"` // an array
+	Items   json.RawMessage `json:"items"` // an array, in which a string holds an item's JSON as text
 }
 
 // Kind is In's kind followed by "_batch". As in River, it must not depend on a value.
@@ -46,8 +47,8 @@ func zeroOf[In river.JobArgs]() (zero In) {
 const envelopeBytes = len(`{"version":1,"items":[]}`)
 
 func (a Args[In]) items() (items []json.RawMessage, err error) {
-	if err := checkVersion("payload", a.Version); err != nil {
-		return nil, err
+	if err := checkVersion(a.Version); err != nil {
+		return nil, fmt.Errorf("riverbatch: the payload: %w", err)
 	}
 	if err := json.Unmarshal(a.Items, &items); err != nil {
 		return nil, fmt.Errorf("riverbatch: the payload's items are not a list: %w", err)
@@ -55,9 +56,48 @@ func (a Args[In]) items() (items []json.RawMessage, err error) {
 	return items, nil
 }
 
-func checkVersion(of string, version int) error {
+func encodeItem[In any](item In) ([]byte, error) {
+	text, err := json.Marshal(&item)
+	if err != nil || (text[0] != '"' && fitsJSONB(text)) {
+		return text, err
+	}
+	return json.Marshal(string(text))
+}
+
+func decodeItem[In any](text []byte) (item In, err error) {
+	var quoted string
+	if bytes.HasPrefix(text, []byte(`"`)) && json.Unmarshal(text, &quoted) == nil {
+		text = []byte(quoted)
+	}
+	err = json.Unmarshal(text, &item)
+	return item, err
+}
+
+// fitsJSONB reports whether Postgres is sure to store some valid JSON. It refuses
+// NUL, half a surrogate pair and bad UTF-8, and writes an exponent out in digits.
+func fitsJSONB(text []byte) bool {
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			inString = !inString
+		case '\\':
+			i++
+			if text[i] == 'u' && (string(text[i+1:i+5]) == "0000" || text[i+1] == 'd' || text[i+1] == 'D') {
+				return false
+			}
+		case 'e', 'E':
+			if !inString && '0' <= text[i-1] && text[i-1] <= '9' {
+				return false
+			}
+		}
+	}
+	return utf8.Valid(text)
+}
+
+func checkVersion(version int) error {
 	if version != formatVersion {
-		return fmt.Errorf("riverbatch: the %s has format version %d, and this release reads version %d", of, version, formatVersion)
+		return fmt.Errorf("it has format version %d, and this release reads version %d", version, formatVersion)
 	}
 	return nil
 }
@@ -77,7 +117,7 @@ type answer struct {
 }
 
 func succeeded(value []byte) answer {
-	if bytes.Contains(value, []byte(`\u`)) { // such as NUL, or half a surrogate pair
+	if !fitsJSONB(value) {
 		return answer{Quoted: string(value)}
 	}
 	return answer{Value: value}
@@ -92,7 +132,7 @@ func failed(err error, final bool) answer {
 // storable returns err's text in a form that a job's row can hold.
 func storable(err error) string {
 	text := cmp.Or(err.Error(), "an error with no text")
-	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "?"), "\x00", "?")
+	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "\uFFFD"), "\x00", "\uFFFD")
 }
 
 // value returns the answer's JSON, or nil if the item has not succeeded.
@@ -114,7 +154,7 @@ func answersOf(job *rivertype.JobRow, n int) ([]answer, error) {
 	var out output
 	err := json.Unmarshal(stored, &out)
 	if err == nil || out.Version > formatVersion {
-		err = checkVersion("output", out.Version)
+		err = checkVersion(out.Version)
 	}
 	if err == nil && len(out.Answers) != n {
 		err = fmt.Errorf("%d answers for %d items", len(out.Answers), n)

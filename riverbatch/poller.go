@@ -19,17 +19,24 @@ import (
 // whose MaxWait is the interval, so all of them share one query, and it costs
 // nothing while nobody waits.
 type poller struct {
-	client Client
-	looks  *sheaf.Batcher[*watchedJob, *sighting]
+	client   Client
+	interval time.Duration
+	looks    *sheaf.Batcher[*watchedJob, *sighting]
 }
 
 func newPoller(client Client, interval time.Duration) (*poller, error) {
-	p := &poller{client: client}
+	p := &poller{client: client, interval: interval}
 	var err error
 	p.looks, err = sheaf.NewBatcher(p.look, sheaf.Config[*watchedJob]{
 		MaxSize: sheaf.Unlimited, MaxWait: interval, MaxQueued: sheaf.Unlimited, Timeout: defaultTimeout,
 	})
 	return p, err
+}
+
+// watch returns what the handles of a job that was just inserted will share.
+func (p *poller) watch(id int64, items int) *watchedJob {
+	now := time.Now()
+	return &watchedJob{poller: p, id: id, items: items, present: now, inserted: now}
 }
 
 // A sighting is what one look showed of a job.
@@ -43,11 +50,7 @@ type sighting struct {
 const roll = 2 * time.Second
 
 func (p *poller) look(ctx context.Context, jobs []*watchedJob) ([]*sighting, error) {
-	everyone := false
-	for _, job := range jobs {
-		job.present = cmp.Or(job.present, time.Now())
-		everyone = everyone || time.Since(job.present) >= roll
-	}
+	everyone := slices.ContainsFunc(jobs, func(job *watchedJob) bool { return time.Since(job.present) >= roll })
 	rows := make(map[int64]*rivertype.JobRow)
 	for some := range slices.Chunk(jobs, maxPage) {
 		ids := make([]int64, len(some))
@@ -83,13 +86,14 @@ func (p *poller) look(ctx context.Context, jobs []*watchedJob) ([]*sighting, err
 func sight(row *rivertype.JobRow, items int) *sighting {
 	answers, err := answersOf(row, items)
 	if row.FinalizedAt != nil {
-		ending := "the job was " + string(row.State)
+		var last string
 		if n := len(row.Errors); n > 0 {
-			ending += ": " + row.Errors[n-1].Error
+			last = row.Errors[n-1].Error
 		}
 		for i, a := range answers {
 			if !a.settled() {
-				answers[i] = answer{Error: cmp.Or(a.Error, ending), Final: true}
+				why := cmp.Or(a.Error, last, "the item was not worked")
+				answers[i] = answer{Error: fmt.Sprintf("the job was %s: %s", row.State, why), Final: true}
 			}
 		}
 	}
@@ -98,10 +102,11 @@ func sight(row *rivertype.JobRow, items int) *sighting {
 
 // A watchedJob is shared by the handles of one job, so that they ask for one look.
 type watchedJob struct {
-	poller  *poller
-	id      int64
-	items   int
-	present time.Time // when it was last known to exist; only the poller uses it
+	poller   *poller
+	id       int64
+	items    int
+	inserted time.Time // by this process's clock
+	present  time.Time // when it was last known to exist; only the poller uses it
 
 	mu      sync.Mutex
 	answers []answer                 // the latest seen
@@ -141,10 +146,10 @@ func (j *watchedJob) answerOrLook(index int) (answer, *sheaf.Result[*sighting], 
 		if err != nil {
 			return answer{}, nil, err
 		}
-		if j.look = &look; !j.looked {
-			j.looked = true
+		if j.look = &look; !j.looked && time.Since(j.inserted) >= j.poller.interval {
 			j.poller.looks.Hurry() // The job may have been done long ago.
 		}
+		j.looked = true
 	}
 	return answer{}, j.look, nil
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/riverqueue/river"
 
@@ -24,8 +26,12 @@ type Worker[In river.JobArgs, Out any] struct {
 // sheaf.PartialError or sheaf.Split if only some fail.
 //
 // River then retries the job, and work gets only the items that failed. An item
-// whose error is backoff.Permanent is not retried. If no others are left, the
-// job ends as cancelled.
+// whose error is backoff.Permanent or river.JobCancel is not retried, and once
+// no others are left, the job ends as cancelled. The job is snoozed if every
+// item to be retried has a river.JobSnooze; backoff.RetryAfter has no effect.
+//
+// Answers are stored when an attempt ends. If the process dies during one, work
+// gets that attempt's items again.
 func NewWorker[In river.JobArgs, Out any](work func(ctx context.Context, items []In) ([]Out, error)) *Worker[In, Out] {
 	return &Worker[In, Out]{work: work}
 }
@@ -41,34 +47,48 @@ func (w *Worker[In, Out]) Work(ctx context.Context, job *river.Job[Args[In]]) er
 	if err != nil {
 		return err
 	}
-	var items []In
-	var indexes []int
-	for i := range encoded {
-		var item In
-		if answers[i].settled() {
-			continue
-		} else if err := json.Unmarshal(encoded[i], &item); err != nil {
-			answers[i] = failed(fmt.Errorf("decoding the item: %w", err), true)
-			continue
-		}
-		items, indexes = append(items, item), append(indexes, i)
-	}
-
-	results, err := w.run(ctx, items)
+	retries, err := w.attempt(ctx, encoded, answers)
 	if err != nil {
 		return err
-	}
-	var retry error
-	for i, result := range results {
-		answers[indexes[i]], err = answerOf(result)
-		if retry == nil && !answers[indexes[i]].settled() {
-			retry = err
-		}
 	}
 	if err := river.RecordOutput(ctx, output{formatVersion, answers}); err != nil {
 		return river.JobCancel(fmt.Errorf("riverbatch: storing the answers: %w", err))
 	}
-	return verdict(answers, retry)
+	return verdict(answers, retries)
+}
+
+// attempt works the items that are not settled, and fills in their answers. It
+// returns the errors of those that are to be tried again.
+func (w *Worker[In, Out]) attempt(ctx context.Context, encoded []json.RawMessage, answers []answer) (retries []error, err error) {
+	fail := func(i int, err error) {
+		if answers[i] = failed(err, isFinal(ctx, err)); !answers[i].Final {
+			retries = append(retries, err)
+		}
+	}
+	var items []In
+	var indexes []int
+	for i := range encoded {
+		if answers[i].settled() {
+			continue
+		}
+		if item, err := decodeItem[In](encoded[i]); err != nil {
+			fail(i, fmt.Errorf("decoding the item: %w", err)) // A newer worker may manage.
+		} else {
+			items, indexes = append(items, item), append(indexes, i)
+		}
+	}
+	results, err := w.run(ctx, items)
+	if err != nil {
+		return nil, err
+	}
+	for n, result := range results {
+		if value, err := encodeResult(result); err != nil {
+			fail(indexes[n], err)
+		} else {
+			answers[indexes[n]] = succeeded(value)
+		}
+	}
+	return retries, nil
 }
 
 // run lets a batcher of its own make sense of what work returns.
@@ -82,22 +102,29 @@ func (w *Worker[In, Out]) run(ctx context.Context, items []In) ([]sheaf.Result[O
 	return batcher.SubmitAll(ctx, items...)
 }
 
-func answerOf[Out any](result sheaf.Result[Out]) (answer, error) {
+func encodeResult[Out any](result sheaf.Result[Out]) ([]byte, error) {
 	out, err := result.Wait(context.Background()) // It is for work to heed the job's context.
 	if err != nil {
-		return failed(err, backoff.IsPermanent(err)), err
+		return nil, err
 	}
 	value, err := json.Marshal(&out)
 	if err != nil {
-		return failed(fmt.Errorf("encoding the answer: %w", err), true), err
+		return nil, backoff.Permanent(fmt.Errorf("encoding the answer: %w", err))
 	}
-	return succeeded(value), nil
+	return value, nil
 }
 
-// verdict tells River how the attempt went. Retry is the error of an item that
-// is to be tried again, if there is one.
-func verdict(answers []answer, retry error) error {
-	summary := &attemptError{cause: retry, items: len(answers)}
+func isFinal(ctx context.Context, err error) bool {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return false // A shutdown is no fault of the item's, even if Split has led to it.
+	}
+	var cancel *river.JobCancelError
+	return backoff.IsPermanent(err) || errors.As(err, &cancel)
+}
+
+// verdict tells River how the attempt went.
+func verdict(answers []answer, retries []error) error {
+	summary := &attemptError{items: len(answers)}
 	for _, a := range answers {
 		if a.value() == nil {
 			summary.failures++
@@ -107,16 +134,26 @@ func verdict(answers []answer, retry error) error {
 	switch {
 	case summary.failures == 0:
 		return nil
-	case retry == nil:
+	case len(retries) == 0:
 		return river.JobCancel(summary)
 	}
-	return summary
+	// A snooze costs no attempt, so one item's must not keep another failing for ever.
+	var longest time.Duration
+	for _, err := range retries {
+		var snooze *river.JobSnoozeError
+		if !errors.As(err, &snooze) {
+			summary.cause = err
+			return summary
+		}
+		longest = max(longest, snooze.Duration)
+	}
+	return river.JobSnooze(longest)
 }
 
 type attemptError struct {
 	failures, items int
 	first           string
-	cause           error // may ask River to snooze or cancel
+	cause           error // for River, which looks for a shutdown, and for its ErrorHandler
 }
 
 func (e *attemptError) Error() string {
