@@ -29,7 +29,7 @@ func New(client Client, cfg Config) (*Batcher, error) {
 	b, in := new(Batcher), &inserter{client: client}
 	var err error
 	b.batcher, err = sheaf.NewBatcher(func(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
-		if err := in.insert(context.WithValue(ctx, inserting{b}, true), entries); err != nil {
+		if err := in.insert(ctx, entries); err != nil {
 			return nil, err
 		}
 		results := make([]*rivertype.JobInsertResult, len(entries))
@@ -43,9 +43,6 @@ func New(client Client, cfg Config) (*Batcher, error) {
 	}
 	return b, nil
 }
-
-// inserting is the key that marks the context of a batcher's insert hooks.
-type inserting struct{ *Batcher }
 
 // Add accepts a job for a later insert, and returns a handle to what River says
 // of it: its row, with the ID, and whether it was skipped as a duplicate. The
@@ -64,18 +61,11 @@ func (b *Batcher) Add(ctx context.Context, args river.JobArgs, opts *river.Inser
 // one is running. If ctx ends first, the error matches sheaf.ErrInDoubt and the
 // job is still inserted. An insert hook gets sheaf.ErrReentrant, and should use Add.
 func (b *Batcher) Insert(ctx context.Context, args river.JobArgs, opts *river.InsertOpts) (*rivertype.JobInsertResult, error) {
-	if ctx.Value(inserting{b}) != nil {
-		return nil, sheaf.ErrReentrant
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	result, err := b.Add(ctx, args, opts)
+	e, err := newEntry(args, opts)
 	if err != nil {
 		return nil, err
 	}
-	b.batcher.Hurry()
-	return result.Wait(ctx)
+	return b.batcher.DoNow(ctx, e)
 }
 
 // Flush is like [sheaf.Buffer.Flush]. Its error is a
