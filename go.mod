@@ -7,6 +7,10 @@ require (
 	github.com/redis/go-redis/v9 v9.18.0
 	github.com/riverqueue/river v0.50.0
 	github.com/riverqueue/river/rivertype v0.50.0
+	go.etcd.io/bbolt v1.4.3
+	golang.org/x/sync v0.24.0
+	golang.org/x/sys v0.42.0
+	golang.org/x/term v0.41.0
 )
 
 require (
@@ -23,6 +27,4 @@ require (
 	github.com/tidwall/sjson v1.2.5 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
 	golang.org/x/crypto v0.49.0 // indirect
-	golang.org/x/sync v0.24.0 // indirect
-	golang.org/x/sys v0.42.0 // indirect
 )

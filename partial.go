@@ -43,6 +43,22 @@ func (e *PartialError) Is(target error) bool {
 	return false
 }
 
+// ItemErrors reads a handler's error for a batch of n items as a buffer does. It
+// returns an error for each item, or nil for one that counts as delivered. It
+// is for code that wraps a handler.
+func ItemErrors(err error, n int) []error {
+	errs := make([]error, n)
+	if err == nil {
+		return errs
+	}
+	if failure := (attemptError{err: err, items: n}).judge(); failure != nil {
+		for i, fate := range failure.Fates {
+			errs[i] = fate.Err
+		}
+	}
+	return errs
+}
+
 // Split marks a handler's error as the fault of an item that the handler cannot
 // name. The batch is then tried as two halves, in order, without a pause and
 // each with a round of its own, down to the single item at fault, which is

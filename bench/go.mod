@@ -17,6 +17,7 @@ require (
 	github.com/sheaf/sheaf v0.0.0
 	github.com/vikstrous/dataloadgen v0.0.10
 	github.com/zeromicro/go-zero v1.11.0
+	go.etcd.io/bbolt v1.4.3
 	golang.org/x/time v0.16.0
 	google.golang.org/api v0.319.0
 )

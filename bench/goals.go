@@ -1,6 +1,7 @@
 package main
 
-// A goal is a speed-up that one contender should have over another.
+// A goal is a speed-up that one contender should have over another. With no
+// factor, the two are only compared.
 type goal struct {
 	ours, rival string
 	factor      float64
@@ -17,7 +18,11 @@ func goalReport(goals ...goal) func(results) [][]string {
 		}
 		for _, g := range goals {
 			s := standing{ours: ns[g.ours], library: ns[g.rival]}
-			wanted, outcome := judge(s, []target{fasterThanLibraries(g.factor)})
+			var targets []target
+			if g.factor > 0 {
+				targets = append(targets, fasterThanLibraries(g.factor))
+			}
+			wanted, outcome := judge(s, targets)
 			lines = append(lines, []string{
 				g.ours, number(s.ours), g.rival, number(s.library), times(s.library / s.ours), wanted, outcome,
 			})

@@ -10,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -32,6 +33,7 @@ type suite struct {
 type row struct {
 	name       string
 	items      int // for one run; 0 means as many as fill the time of a run
+	runs       int // fewer than -runs, for a row that takes long
 	contenders []contender
 	report     func(results) [][]string // lines of the suite's table
 }
@@ -145,7 +147,7 @@ func (s suite) run(opts options) error {
 	compare := opts.only == ""
 	var summary, detail table
 	for _, r := range s.rows {
-		rs, err := r.measure(opts.runs, opts.runTime)
+		rs, err := r.measure(min(cmp.Or(r.runs, opts.runs), opts.runs), opts.runTime)
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", s.name, r.name, err)
 		}

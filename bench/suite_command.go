@@ -1,0 +1,91 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A shellTool is a command line that prints one number for each batch.
+type shellTool []string
+
+func init() {
+	s := suite{
+		name: "command",
+		about: "10,000,000 numbered lines from a file, in ns a line. On standard input the command is `wc -l`, " +
+			"and with arguments a shell that prints their number. It needs GNU parallel and xargs.",
+		columns: goalColumns,
+	}
+	count := []string{"sh", "-c", "echo $#", "sh"}
+	for _, shape := range []struct{ size, parallel string }{{"1000", "1"}, {"10000", "2"}} {
+		tool := shellTool{"sheaf", "-size", shape.size, "-parallel", shape.parallel}
+		name := fmt.Sprintf("size=%s parallel=%s", shape.size, shape.parallel)
+		s.rows = append(s.rows, row{
+			name: "stdin " + name, items: 10_000_000, runs: 1,
+			contenders: []contender{
+				{"sheaf", ours, tool.with("wc", "-l").run},
+				{"parallel", library, shellTool{"parallel", "--pipe", "-N", shape.size, "-j", shape.parallel, "wc", "-l"}.run},
+			},
+			report: goalReport(goal{"sheaf", "parallel", 2}),
+		}, row{
+			name: "args " + name, items: 10_000_000, runs: 3,
+			contenders: []contender{
+				{"sheaf", ours, tool.with("-args").with(count...).run},
+				{"xargs", library, shellTool{"xargs", "-n", shape.size, "-P", shape.parallel}.with(count...).run},
+			},
+			report: goalReport(goal{"sheaf", "xargs", 1}),
+		})
+	}
+	register(s)
+}
+
+func (t shellTool) with(more ...string) shellTool { return slices.Concat(t, more) }
+
+func (t shellTool) run(n int) (figures, error) {
+	return inTempDir(func(path string, n int) (figures, error) {
+		program := t[0]
+		if program == "sheaf" {
+			program = filepath.Join(filepath.Dir(path), program)
+			if out, err := exec.Command("go", "build", "-o", program, "github.com/sheaf/sheaf/cmd/sheaf").CombinedOutput(); err != nil {
+				return nil, fmt.Errorf("%w: %s", err, out)
+			}
+		}
+		input, err := numberedLines(path, n)
+		if err != nil {
+			return nil, err
+		}
+		defer input.Close()
+		cmd := exec.Command(program, t[1:]...)
+		cmd.Stdin = input
+		start := time.Now()
+		out, err := cmd.Output()
+		f, lines := figures{nsPerItem: nsEach(start, n)}, 0
+		for field := range strings.FieldsSeq(string(out)) {
+			batch, fieldErr := strconv.Atoi(field)
+			lines, err = lines+batch, errors.Join(err, fieldErr)
+		}
+		return f, errors.Join(err, expect("lines", lines, n))
+	})(n)
+}
+
+func numberedLines(path string, n int) (*os.File, error) {
+	f, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	w := bufio.NewWriter(f)
+	for i := range int64(n) {
+		_, _ = w.Write(append(strconv.AppendInt(w.AvailableBuffer(), i, 10), '\n')) // Flush reports it.
+	}
+	err = w.Flush()
+	_, seekErr := f.Seek(0, io.SeekStart)
+	return f, errors.Join(err, seekErr)
+}

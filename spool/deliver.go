@@ -1,0 +1,162 @@
+package spool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
+)
+
+// A BatchID names one choice of items from one spool. It is the same for each
+// attempt at those items, across crashes too, so it serves as an idempotency
+// key. The rest of a batch that failed in part, or half of one, has a new ID.
+type BatchID struct {
+	Spool  string // random, and fixed when the file is made
+	Number int64  // from 1, higher for each new batch
+}
+
+func (id BatchID) String() string { return fmt.Sprintf("%s-%d", id.Spool, id.Number) }
+
+type batchKey struct{}
+
+// BatchFrom returns the ID of the batch whose handler was given ctx.
+func BatchFrom(ctx context.Context) (id BatchID, ok bool) {
+	id, ok = ctx.Value(batchKey{}).(BatchID)
+	return id, ok
+}
+
+// A record is an item on its way from the file to the handler.
+type record[T any] struct {
+	item   T
+	number uint64
+	size   int
+}
+
+func (s *Spool[T]) makeBuffers() (err error) {
+	cfg := sheaf.Config[record[T]]{
+		MaxSize: s.cfg.MaxSize, MaxWait: s.cfg.MaxWait, MaxBytes: s.cfg.MaxBytes, MaxInFlight: s.cfg.MaxInFlight,
+		SizeOf:    func(r record[T]) int { return r.size },
+		MaxQueued: sheaf.Unlimited, MaxQueuedBytes: sheaf.Unlimited, // the feeder bounds them
+		Retry: s.cfg.Retry, FailurePolicy: s.cfg.FailurePolicy, OnDrop: s.drop, Logger: s.cfg.Logger, ReuseBatches: true,
+	}
+	if s.cfg.OnError != nil {
+		cfg.OnError = s.report
+	}
+	if s.live, err = sheaf.New(s.deliver, cfg); err != nil {
+		return err
+	}
+	cfg.MaxSize, cfg.MaxBytes, cfg.MaxWait = sheaf.Unlimited, 0, 0
+	s.replay, err = sheaf.New(s.deliver, cfg)
+	return err
+}
+
+func split[T any](records []record[T]) (items []T, numbers set) {
+	items = make([]T, len(records))
+	for i, r := range records {
+		items[i], numbers = r.item, numbers.extend(span{r.number, r.number + 1})
+	}
+	return items, numbers
+}
+
+// deliver is the buffers' handler. It puts a batch on record, and notes what
+// the user's handler made of it.
+func (s *Spool[T]) deliver(ctx context.Context, records []record[T]) error {
+	items, numbers := split(records)
+	ctx, leave := s.enter(ctx)
+	defer leave()
+	id := BatchID{s.feeder.id, s.writer.claim(numbers)}
+	// With more waiting, the commit must not; otherwise it may as well share one.
+	if err := s.persist(ctx, s.live.Len() > 0 || s.flushing()); err != nil {
+		return err
+	}
+	ctx = context.WithValue(ctx, batchKey{}, id)
+	if s.cfg.Timeout > 0 {
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeout(ctx, s.cfg.Timeout)
+		defer stop()
+	}
+
+	err := s.handler(ctx, items)
+	if err == nil {
+		s.settle(records, numbers)
+		return nil
+	}
+	var delivered []record[T]
+	for i, itemErr := range sheaf.ItemErrors(err, len(records)) {
+		if itemErr == nil {
+			delivered = append(delivered, records[i])
+		}
+	}
+	if _, numbers := split(delivered); len(delivered) > 0 {
+		s.settle(delivered, numbers)
+	}
+	return err
+}
+
+// persist stores the ledger, or ends with ctx. A disk that fails must not count
+// against the batch, which the failure policy might then give up.
+func (s *Spool[T]) persist(ctx context.Context, hurry bool) error {
+	_, err := backoff.Do(ctx, backoff.Policy{Attempts: sheaf.Unlimited, Max: maxDiskPause}, func(ctx context.Context) (struct{}, error) {
+		err := s.writer.write(nil, hurry)
+		if err != nil && ctx.Err() == nil {
+			s.stall(err)
+			s.report(context.WithoutCancel(ctx), err)
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
+func (s *Spool[T]) settle(records []record[T], numbers set) {
+	s.writer.settle(numbers)
+	size := 0
+	for _, r := range records {
+		size += r.size
+	}
+	s.feeder.release(len(records), size)
+}
+
+// drop is the buffers' OnDrop.
+func (s *Spool[T]) drop(ctx context.Context, records []record[T], reason error) {
+	var loss *sheaf.UndeliveredError[record[T]]
+	if !errors.As(reason, &loss) || s.stopping.Load() {
+		return
+	}
+	items, numbers := split(records)
+	if s.cfg.OnDrop == nil {
+		s.cfg.log().ErrorContext(ctx, "spool: items given up", "count", len(items), "error", loss.Err)
+	} else {
+		s.callback(ctx, "OnDrop", func(ctx context.Context) {
+			s.cfg.OnDrop(ctx, items, &sheaf.UndeliveredError[T]{Count: loss.Count, InDoubt: loss.InDoubt, Items: items, Err: loss.Err})
+		})
+	}
+	s.noteLoss(loss.Count, loss.InDoubt, loss.Err)
+	s.givenUp.Add(int64(len(records)))
+	s.settle(records, numbers)
+}
+
+func (s *Spool[T]) report(ctx context.Context, err error) {
+	s.callback(ctx, "OnError", func(ctx context.Context) { s.cfg.report(ctx, err) })
+}
+
+func (s *Spool[T]) callback(ctx context.Context, name string, call func(context.Context)) {
+	ctx, leave := s.enter(ctx)
+	defer leave()
+	if err := protect(func() error { call(ctx); return nil }); err != nil {
+		s.cfg.log().ErrorContext(ctx, "spool: "+name+" did not return", "error", err)
+	}
+}
+
+// enter marks ctx as that of a call from s, until leave.
+func (s *Spool[T]) enter(ctx context.Context) (marked context.Context, leave func()) {
+	left := new(atomic.Bool)
+	return context.WithValue(ctx, s, left), func() { left.Store(true) }
+}
+
+func (s *Spool[T]) inside(ctx context.Context) bool {
+	left, ok := ctx.Value(s).(*atomic.Bool)
+	return ok && !left.Load()
+}

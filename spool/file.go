@@ -1,0 +1,278 @@
+package spool
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	berrors "go.etcd.io/bbolt/errors"
+)
+
+const formatVersion = "1"
+
+var (
+	metaBucket = []byte("sheaf-spool")
+	versionKey = []byte("version")
+	ledgerKey  = []byte("ledger")
+	logBucket  = []byte("log")
+)
+
+// A file is a spool's bbolt database.
+type file struct{ db *bolt.DB }
+
+// lockWait covers a process that has been killed and is still on its way out.
+const lockWait = 200 * time.Millisecond
+
+func openDB(path string, readOnly bool) (db *bolt.DB, err error) {
+	err = survive(func() error {
+		db, err = bolt.Open(path, 0o600, &bolt.Options{
+			ReadOnly: readOnly, Timeout: lockWait,
+			// Written out, the free pages of a drained backlog would slow every commit.
+			NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
+		})
+		return err
+	})
+	var pathErr *fs.PathError
+	switch {
+	case errors.Is(err, berrors.ErrTimeout):
+		return nil, ErrInUse
+	case errors.Is(err, berrors.ErrChecksum):
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	case readOnly && err != nil && !errors.As(err, &pathErr) && !errors.Is(err, ErrDamaged):
+		return nil, fmt.Errorf("%w: it is not a spool, or has lost its beginning: %w", ErrFormat, err)
+	}
+	return db, err
+}
+
+// openFile opens or makes the file, and returns its ledger and the size of its records.
+func openFile(path string) (f file, l ledger, size int64, err error) {
+	// Nothing is opened for writing until it has proved to be an intact spool.
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		if err := verify(path); err != nil {
+			return f, l, 0, err
+		}
+	}
+	if f.db, err = openDB(path, false); err != nil {
+		return f, l, 0, err
+	}
+	err = survive(func() error {
+		if err := f.createIfEmpty(); err != nil {
+			return err
+		}
+		return f.db.View(func(tx *bolt.Tx) (err error) {
+			if l, err = readLedger(tx); err != nil {
+				return err
+			}
+			return tx.Bucket(logBucket).ForEach(func(_, segment []byte) error {
+				size += int64(len(segment))
+				return nil
+			})
+		})
+	})
+	if err = errors.Join(err, os.Chmod(path, 0o600)); err != nil {
+		f.db.Close()
+	}
+	return f, l, size, err
+}
+
+func empty(tx *bolt.Tx) bool {
+	name, _ := tx.Cursor().First()
+	return name == nil
+}
+
+func (f file) createIfEmpty() error {
+	tx, err := f.db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // fails after a commit
+	if !empty(tx) {
+		return nil
+	}
+	meta, metaErr := tx.CreateBucket(metaBucket)
+	_, logErr := tx.CreateBucket(logBucket)
+	if err := errors.Join(metaErr, logErr); err != nil {
+		return err
+	}
+	if err := errors.Join(meta.Put(versionKey, []byte(formatVersion)), writeLedger(tx, &ledger{ID: rand.Text()})); err != nil {
+		return err
+	}
+	return errors.Join(tx.Commit(), syncDir(filepath.Dir(f.db.Path())))
+}
+
+// syncDir makes a new file's name as durable as its content.
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It has no such call, and needs none.
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+func readLedger(tx *bolt.Tx) (ledger, error) {
+	if err := checkFormat(tx); err != nil {
+		return ledger{}, err
+	}
+	return decodeLedger(tx.Bucket(metaBucket).Get(ledgerKey))
+}
+
+func checkFormat(tx *bolt.Tx) error {
+	meta := tx.Bucket(metaBucket)
+	if meta == nil {
+		return fmt.Errorf("%w: it is a bbolt database, but not a spool", ErrFormat)
+	}
+	if version := meta.Get(versionKey); string(version) != formatVersion {
+		return fmt.Errorf("%w: it has version %.20q, and this release reads version %s", ErrFormat, version, formatVersion)
+	}
+	if tx.Bucket(logBucket) == nil {
+		return fmt.Errorf("%w: it has no log", ErrDamaged)
+	}
+	return nil
+}
+
+func writeLedger(tx *bolt.Tx, l *ledger) error {
+	data, err := l.encode()
+	if err != nil {
+		return err
+	}
+	return tx.Bucket(metaBucket).Put(ledgerKey, data)
+}
+
+// commit appends the groups' records, deletes the segments that are done, and
+// stores l with its Next moved on. It returns how many bytes it deleted.
+func (f file) commit(l *ledger, groups [][][]byte) (freed int64, err error) {
+	err = survive(func() error {
+		return f.db.Update(func(tx *bolt.Tx) error {
+			log := tx.Bucket(logBucket)
+			log.FillPercent = 1 // Keys only ever come at the end.
+			if freed, err = deleteDone(log, l); err != nil {
+				return err
+			}
+			return errors.Join(appendRecords(log, l, groups), writeLedger(tx, l))
+		})
+	})
+	return freed, err
+}
+
+func deleteDone(log *bolt.Bucket, l *ledger) (freed int64, err error) {
+	var done [][]byte
+	oldest, cursor := l.oldest(), log.Cursor()
+	for key, segment := cursor.First(); key != nil; {
+		nextKey, nextSegment := cursor.Next()
+		end := l.Next
+		if nextKey != nil {
+			end = binary.BigEndian.Uint64(nextKey)
+		}
+		if end > oldest {
+			break
+		}
+		done, freed = append(done, key), freed+int64(len(segment))
+		key, segment = nextKey, nextSegment
+	}
+	for _, key := range done {
+		if err := log.Delete(key); err != nil {
+			return 0, err
+		}
+	}
+	return freed, nil
+}
+
+func appendRecords(log *bolt.Bucket, l *ledger, groups [][][]byte) error {
+	size := 0
+	for _, records := range groups {
+		size += storedSize(records)
+	}
+	segment, first, now := make([]byte, 0, size), l.Next, time.Now()
+	put := func() (err error) {
+		if len(segment) > 0 {
+			err = log.Put(segmentKey(first, now), segment)
+		}
+		segment, first = segment[len(segment):], l.Next
+		return err
+	}
+	for _, records := range groups {
+		for _, record := range records {
+			if len(segment)+frameHeader+len(record) > segmentBytes-segmentSlack {
+				if err := put(); err != nil {
+					return err
+				}
+			}
+			segment = appendFrame(segment, first, int(l.Next-first), record)
+			l.Next++
+		}
+	}
+	return put()
+}
+
+// segmentSlack leaves room for bbolt's headers within whole pages.
+const segmentSlack = 80
+
+func storedSize(records [][]byte) int {
+	size := frameHeader * len(records)
+	for _, record := range records {
+		size += len(record)
+	}
+	return size
+}
+
+// read passes the records from one number up to another to yield, for as long
+// as that returns true. They are yield's to keep.
+func (f file) read(from, to uint64, yield func(frame) bool) error {
+	return survive(func() error {
+		return f.db.View(func(tx *bolt.Tx) error {
+			return scan(tx, from, to, bytes.Clone, yield)
+		})
+	})
+}
+
+// scan is read within a transaction. It passes each segment through hold first.
+func scan(tx *bolt.Tx, from, to uint64, hold func([]byte) []byte, yield func(frame) bool) error {
+	cursor := tx.Bucket(logBucket).Cursor()
+	key, segment := cursor.Seek(keyPrefix(from))
+	if key == nil {
+		key, segment = cursor.Last()
+	} else if !bytes.HasPrefix(key, keyPrefix(from)) {
+		key, segment = cursor.Prev()
+	}
+	for ; key != nil && from < to; key, segment = cursor.Next() {
+		for f := range frames(key, hold(segment)) {
+			switch {
+			case f.number > from:
+				return damagedRecords(from, f.number)
+			case f.number < from:
+			case !yield(f) || from+1 == to:
+				return nil
+			default:
+				from++
+			}
+		}
+	}
+	if from < to {
+		return damagedRecords(from, to)
+	}
+	return nil
+}
+
+// next returns the number of the next record, as the file has it.
+func (f file) next() (next uint64, err error) {
+	err = survive(func() error {
+		return f.db.View(func(tx *bolt.Tx) error {
+			l, err := readLedger(tx)
+			next = l.Next
+			return err
+		})
+	})
+	return next, err
+}

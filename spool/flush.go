@@ -1,0 +1,183 @@
+package spool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
+)
+
+// Flush is like [sheaf.Buffer.Flush], for all that the file holds. When it
+// returns nil, a crash will not bring those items back. Its error never holds
+// items: they are on disk, or have gone to OnDrop.
+func (s *Spool[T]) Flush(ctx context.Context) error {
+	switch {
+	case s.inside(ctx):
+		return sheaf.ErrReentrant
+	case s.closing.Err() != nil:
+		return s.awaitClose(ctx)
+	}
+	end := s.writer.snapshot().Next
+	err := s.drain(ctx, end)
+	if err == nil {
+		err = s.writer.write(nil, true)
+	}
+	if errors.Is(err, sheaf.ErrClosed) && s.closing.Err() != nil {
+		return s.awaitClose(ctx)
+	}
+	return s.account(end, err)
+}
+
+// drain sends the records below end, a window at a time. It stops if they
+// cannot move.
+func (s *Spool[T]) drain(ctx context.Context, end uint64) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer s.watchStalls(stop)()
+	for {
+		s.feeder.feed()
+		buffer, fed := s.feeder.progress()
+		err := buffer.Flush(ctx)
+		l := s.writer.snapshot()
+		if l.oldest() >= end {
+			return nil
+		}
+		// Losses alone do not stop a flush, and are reported by account.
+		if left := new(sheaf.UndeliveredError[record[T]]); errors.As(err, &left) {
+			if err = left.Err; l.Done.covers(fed) && !errors.Is(err, sheaf.ErrHalted) {
+				err = nil
+			}
+		}
+		if _, nowFed := s.feeder.progress(); err == nil && l.Done.covers(nowFed) {
+			err = s.feeder.failure()
+		}
+		if err == nil && s.stopping.Load() {
+			err = sheaf.ErrClosed
+		}
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+	}
+}
+
+// watchStalls has stop called if the disk holds up a batch, until the returned
+// function is.
+func (s *Spool[T]) watchStalls(stop context.CancelCauseFunc) (unwatch func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushes[&stop] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.flushes, &stop)
+	}
+}
+
+func (s *Spool[T]) stall(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for stop := range s.flushes {
+		(*stop)(err)
+	}
+}
+
+func (s *Spool[T]) flushing() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.flushes) > 0
+}
+
+func (s *Spool[T]) noteLoss(count, inDoubt int, cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if inDoubt > 0 {
+		s.lost.InDoubt = s.lost.Count + inDoubt
+	}
+	s.lost.Count, s.lost.Err = s.lost.Count+count, cause
+}
+
+// account returns the error of a flush of the records below end, which stopped
+// for the given reason or none.
+func (s *Spool[T]) account(end uint64, reason error) error {
+	s.mu.Lock()
+	total := s.lost
+	s.lost = sheaf.UndeliveredError[T]{}
+	s.mu.Unlock()
+
+	l := s.writer.snapshot()
+	underWay := 0
+	for _, c := range l.Claims {
+		underWay += int(c.Records.countBelow(end))
+	}
+	if underWay > 0 {
+		total.InDoubt = total.Count + underWay
+	}
+	if total.Count += int(end - l.Done.countBelow(end)); total.Count == 0 {
+		return reason
+	}
+	total.Err = errors.Join(reason, total.Err)
+	return &total
+}
+
+// Close refuses further adds, flushes, and closes the file. If ctx has a
+// deadline, a kept batch is retried until then. What is left stays on disk for
+// the next Open, and is counted in an *sheaf.UndeliveredError[T]. To leave a
+// backlog for later, pass a context that has ended.
+//
+// A later Close or Flush waits for the first Close and returns its outcome.
+func (s *Spool[T]) Close(ctx context.Context) error {
+	if s.inside(ctx) {
+		return sheaf.ErrReentrant
+	}
+	if s.closeCalled.Swap(true) {
+		return s.awaitClose(ctx)
+	}
+	defer close(s.closed)
+	s.beginClose()
+	s.adds.Lock() // for good
+	end := s.writer.snapshot().Next
+
+	var err error
+	if _, persist := ctx.Deadline(); persist {
+		again := backoff.Policy{Attempts: sheaf.Unlimited, Max: closePause, RetryIf: func(err error, _ int) bool {
+			return !errors.Is(err, sheaf.ErrHalted) && s.feeder.failure() == nil
+		}}
+		_, err = backoff.Do(ctx, again, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.drain(ctx, end) })
+	} else {
+		err = s.drain(ctx, end)
+	}
+	if l := s.writer.snapshot(); l.oldest() >= end {
+		err = nil
+	} else {
+		err = errors.Join(sheaf.ErrClosed, err)
+	}
+
+	s.feeder.stop()
+	s.stopping.Store(true)
+	// The closing context has ended, so these only cancel the handlers. Drop
+	// leaves their items on disk, and account counts them.
+	_, _ = s.replay.Close(s.closing), s.live.Close(s.closing)
+	s.outcome = s.account(end, errors.Join(err, s.writer.close()))
+	return s.outcome
+}
+
+const (
+	closePause   = 100 * time.Millisecond
+	maxDiskPause = 5 * time.Second
+)
+
+func (s *Spool[T]) awaitClose(ctx context.Context) error {
+	select {
+	case <-s.closed:
+	case <-ctx.Done():
+	}
+	select {
+	case <-s.closed:
+		return s.outcome
+	default:
+		return ctx.Err()
+	}
+}
