@@ -50,8 +50,8 @@ func TestDoNowWaitsOnlyForTheSlot(t *testing.T) {
 				return batch, nil
 			}, sheaf.Config[int]{MaxWait: time.Hour, MaxInFlight: slots})
 			must(t, err)
-			for i, at := range []time.Duration{0, 100, 200, 5000} {
-				time.AfterFunc(at*time.Millisecond, func() {
+			for i, at := range []time.Duration{0, 100 * time.Millisecond, 200 * time.Millisecond, 5 * time.Second} {
+				time.AfterFunc(at, func() {
 					if got, err := b.DoNow(ctx, i); got != i || err != nil {
 						t.Errorf("DoNow(%d) = %d, %v", i, got, err)
 					}
