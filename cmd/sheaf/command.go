@@ -1,15 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/sheaf/sheaf"
@@ -19,9 +16,9 @@ import (
 // A command is the user's program.
 type command struct {
 	options
-	path        string
-	lastFailure atomic.Pointer[error]
-	running     sync.RWMutex // read-locked by each run
+	path    string
+	status  statusLine
+	running sync.RWMutex // read-locked by each run
 }
 
 func findCommand(o options) (*command, error) {
@@ -44,43 +41,55 @@ func (c *command) run(ctx context.Context, lines []string) error {
 	cmd := exec.CommandContext(ctx, c.path)
 	cmd.Args = slices.Clone(c.command)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if id, ok := spool.BatchFrom(ctx); ok {
+		cmd.Env = append(os.Environ(), "SHEAF_BATCH="+id.String())
+	}
+	isolate(cmd)
+	c.status.erase()
+
+	var err error
 	if c.args {
 		cmd.Args = slices.Grow(cmd.Args, len(lines))
 		for _, line := range lines {
 			cmd.Args = append(cmd.Args, c.argument(line))
 		}
+		err = cmd.Run()
 	} else {
-		cmd.Stdin = bytes.NewReader(join(lines, c.delimiter()))
+		err = runWithInput(cmd, join(lines, c.delimiter()))
 	}
-	if id, ok := spool.BatchFrom(ctx); ok {
-		cmd.Env = append(os.Environ(), "SHEAF_BATCH="+id.String())
-	}
-	isolate(cmd)
-
-	err := cmd.Run()
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return failf(exitBatch, "%s: timed out after %v", c.command[0], c.timeout)
+	case errors.Is(err, syscall.E2BIG) && len(lines) > 1: // It has not run, and the system allows less than most.
+		return sheaf.Split(failf(exitBatch, "%s: %w", c.command[0], err))
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("timed out after %v", c.timeout)
-	}
-	failed := fmt.Errorf("%s: %w", c.command[0], err)
-	if errors.Is(err, syscall.E2BIG) && len(lines) > 1 { // It has not run, and the system allows less than most.
-		return sheaf.Split(failed)
-	}
-	c.lastFailure.Store(&failed)
-	return failed
+	return failf(exitBatch, "%s: %w", c.command[0], err)
 }
 
-// finish lets no other run start, and returns the last one's failure, if any, once
-// none is left.
-func (c *command) finish() error {
-	c.running.Lock()
-	if failed := c.lastFailure.Load(); failed != nil {
-		return *failed
+// runWithInput runs cmd. Unlike a reader in cmd.Stdin, it can be cancelled while
+// a process that cmd left behind holds the pipe open.
+func runWithInput(cmd *exec.Cmd, input []byte) error {
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		return err
 	}
-	return nil
+	kill := cmd.Cancel
+	cmd.Cancel = func() error {
+		defer pipe.Close() // only now, or the command could take a part for the whole
+		return kill()
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_, _ = pipe.Write(input) // A command need not read it. Its exit code decides.
+	pipe.Close()
+	return cmd.Wait()
 }
+
+// finish waits for the runs under way, and lets no other start.
+func (c *command) finish() { c.running.Lock() }
 
 // limits returns the most bytes in a batch, and in a line.
 func (c *command) limits() (batch, line int) {

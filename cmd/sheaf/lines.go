@@ -23,7 +23,7 @@ const byteOrderMark = "\uFEFF"
 func (s *splitter) split(data []byte) ([]string, error) {
 	end := bytes.LastIndexByte(data, s.delimiter()) + 1
 	if end == 0 {
-		if s.fragment = append(s.fragment, data...); len(s.fragment) > s.limit+len(byteOrderMark) {
+		if s.fragment = append(s.fragment, data...); len(s.fragment)-len(byteOrderMark) > s.limit {
 			return nil, s.tooLong()
 		}
 		return nil, nil

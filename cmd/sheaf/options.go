@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"path/filepath"
 	"time"
 )
 
@@ -76,8 +77,12 @@ func parseOptions(args []string) (o options, err error) {
 	err = cmp.Or(
 		atLeast("size", o.size, 1), atLeast("bytes", o.bytes, 1), atLeast("parallel", o.parallel, 1),
 		atLeast("attempts", o.attempts, 1), atLeast("wait", o.wait, 0), atLeast("timeout", o.timeout, 0))
-	if err == nil && len(o.command) == 0 {
+	switch {
+	case err != nil:
+	case len(o.command) == 0:
 		err = errors.New("no command given")
+	case o.spool != "" && filepath.Clean(o.spool) == filepath.Clean(o.rejects):
+		err = errors.New("-spool and -rejects name the same file")
 	}
 	return o, err
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/sheaf/sheaf"
@@ -22,6 +23,8 @@ const (
 	// Linux lets a pipe hold, for as long as it keeps coming.
 	pipeSize  = 1 << 20
 	lastWords = 100 * time.Millisecond
+
+	signalLag = 50 * time.Millisecond // allowed for a signal to reach our goroutine
 )
 
 var (
@@ -56,7 +59,8 @@ func run(o options) error {
 	s.reading, drain = context.WithCancelCause(s.adding)
 	defer stop(nil)
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, stopSignals...)
+	signal.Notify(signals, stopSignals()...)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed standard error must not kill us.
 	go func() {
 		<-signals
 		drain(errDraining)
@@ -67,12 +71,12 @@ func run(o options) error {
 		return err
 	}
 
-	hideStatus := showStatus(s.queue)
+	hideStatus := c.status.show(s.queue)
 	inputErr := s.consume()
 	closeErr := s.queue.Close(s.sending)
-	runErr := c.finish()
+	c.finish()
 	hideStatus()
-	return s.conclude(inputErr, runErr, closeErr)
+	return s.conclude(inputErr, closeErr)
 }
 
 // consume queues the input until it ends, or there is reason to stop.
@@ -81,7 +85,7 @@ func (s *session) consume() error {
 	for {
 		switch n, err := readInput(s.reading, data); {
 		case errors.Is(err, io.EOF):
-			return s.add(s.finish())
+			return s.endInput()
 		case err == nil:
 			if err := s.add(s.split(data[:n])); err != nil {
 				return errors.Join(err, s.windDown(data, 0))
@@ -102,9 +106,10 @@ func (s *session) windDown(data []byte, extra int) error {
 	ctx, stop := context.WithTimeout(s.sending, lastWords)
 	defer stop()
 	var tail []byte
+	var readErr error
 	for last := s.fragment; len(tail) < extra || len(last) > 0 && last[len(last)-1] != s.delimiter(); last = tail {
-		n, err := readInput(ctx, data[:max(min(extra-len(tail), len(data)), 1)])
-		if err != nil {
+		var n int
+		if n, readErr = readInput(ctx, data[:max(min(extra-len(tail), len(data)), 1)]); readErr != nil {
 			break
 		}
 		tail = append(tail, data[:n]...)
@@ -116,6 +121,28 @@ func (s *session) windDown(data []byte, extra int) error {
 	if err := s.add(s.split(tail)); err != nil || len(s.fragment) == 0 {
 		return err
 	}
+	if errors.Is(readErr, io.EOF) {
+		return s.endInput()
+	}
+	return s.cutShort()
+}
+
+// endInput queues a last line that has no delimiter, unless a signal may have cut
+// it short. Ctrl-C also ends the writer of a pipe, and that news can come first.
+func (s *session) endInput() error {
+	if info, err := os.Stdin.Stat(); len(s.fragment) > 0 && (err != nil || !info.Mode().IsRegular()) {
+		select {
+		case <-s.reading.Done():
+		case <-time.After(signalLag):
+		}
+		if errors.Is(context.Cause(s.reading), errDraining) {
+			return s.cutShort()
+		}
+	}
+	return s.add(s.finish())
+}
+
+func (s *session) cutShort() error {
 	return failf(exitInput, "line %d was cut short by the signal, so it was not sent", s.number+1)
 }
 
@@ -132,15 +159,16 @@ func (s *session) add(lines []string, lineErr error) error {
 }
 
 // conclude saves what was not delivered, and returns the reason for it.
-func (s *session) conclude(inputErr, runErr, closeErr error) error {
+func (s *session) conclude(inputErr, closeErr error) error {
 	left := new(sheaf.UndeliveredError[string])
 	errors.As(closeErr, &left)
 	var problems []error
+	var batchErr failure
 	switch {
-	case s.sending.Err() != nil && (closeErr != nil || len(s.unqueued) > 0):
+	case s.sending.Err() != nil && (closeErr != nil || len(s.unqueued) > 0 || len(s.fragment) > 0):
 		problems = append(problems, errStopped)
-	case runErr != nil && closeErr != nil:
-		problems = append(problems, runErr)
+	case errors.As(errors.Join(context.Cause(s.adding), closeErr), &batchErr):
+		problems = append(problems, batchErr)
 	case s.adding.Err() != nil && s.sending.Err() == nil: // not by a run, so by the spool
 		problems = append(problems, failure{exitFile, context.Cause(s.adding)})
 	case closeErr != nil:
@@ -161,7 +189,8 @@ func (s *session) conclude(inputErr, runErr, closeErr error) error {
 		text := join(lines, s.delimiter())
 		n := bytes.Count(text[:len(text)-1], []byte{s.delimiter()}) + 1
 		if path, err := saveRejects(s.rejects, text, s.delimiter()); err != nil {
-			problems = append(problems, fmt.Errorf("%s lost, for want of a rejects file: %w", count(n), err))
+			// The first problem sets the exit code, and none is worse.
+			problems = slices.Insert(problems, 0, failf(exitFile, "%s lost, for want of a rejects file: %w", count(n), err))
 		} else {
 			problems = append(problems, fmt.Errorf("%s saved in %s", count(n), path))
 		}

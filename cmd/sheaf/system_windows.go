@@ -18,7 +18,7 @@ const (
 	longestArgument  = argumentSpace
 )
 
-var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+func stopSignals() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTERM} }
 
 // interpretsArguments reports whether Windows runs path through cmd.exe.
 func interpretsArguments(path string) bool {
