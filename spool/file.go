@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -26,41 +28,76 @@ var (
 )
 
 // A file is a spool's bbolt database.
-type file struct{ db *bolt.DB }
+type file struct {
+	db       *bolt.DB
+	raw      *os.File // db's own, for the checks that it does not make
+	pageSize int64
+}
 
 // lockWait covers a process that has been killed and is still on its way out.
 const lockWait = 200 * time.Millisecond
 
-func openDB(path string, readOnly bool) (db *bolt.DB, err error) {
+func openDB(path string, readOnly bool) (f file, err error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return f, fmt.Errorf("%w: it is not a regular file", ErrFormat)
+	}
 	err = survive(func() error {
-		db, err = bolt.Open(path, 0o600, &bolt.Options{
+		f.db, err = bolt.Open(path, 0o600, &bolt.Options{
 			ReadOnly: readOnly, Timeout: lockWait,
 			// Written out, the free pages of a drained backlog would slow every commit.
 			NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
+			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+				f.raw, err = os.OpenFile(name, flag, mode)
+				return f.raw, err
+			},
 		})
+		if err == nil {
+			f.pageSize = int64(f.db.Info().PageSize)
+		}
 		return err
 	})
-	var pathErr *fs.PathError
 	switch {
 	case errors.Is(err, berrors.ErrTimeout):
-		return nil, ErrInUse
+		err = ErrInUse
 	case errors.Is(err, berrors.ErrChecksum):
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-	case readOnly && err != nil && !errors.As(err, &pathErr) && !errors.Is(err, ErrDamaged):
-		return nil, fmt.Errorf("%w: it is not a spool, or has lost its beginning: %w", ErrFormat, err)
+		err = fmt.Errorf("%w: %w", ErrDamaged, err)
+	case readOnly && err != nil && !errors.As(err, new(syscall.Errno)) && !errors.Is(err, ErrDamaged):
+		err = fmt.Errorf("%w: it is not a spool, or has lost its beginning: %w", ErrFormat, err)
 	}
-	return db, err
+	return f, err
+}
+
+// transact runs do in a transaction, and commits it if it is a writable one.
+// After a panic, bbolt's own Update would walk the damaged tree and end the process.
+func (f file) transact(writable bool, do func(*bolt.Tx) error) error {
+	if err := f.checkHead(); err != nil {
+		return err
+	}
+	return survive(func() error {
+		tx, err := f.db.Begin(writable)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }() // fails after a commit
+		if err := do(tx); err != nil || !writable {
+			return err
+		}
+		return tx.Commit()
+	})
 }
 
 // openFile opens or makes the file, and returns its ledger and the size of its records.
 func openFile(path string) (f file, l ledger, size int64, err error) {
 	// Nothing is opened for writing until it has proved to be an intact spool.
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		if err := verify(path); err != nil {
+		if err = verify(path); err != nil && !errors.Is(err, ErrInUse) && halfMade(path) {
+			err = os.Truncate(path, 0)
+		}
+		if err != nil {
 			return f, l, 0, err
 		}
 	}
-	if f.db, err = openDB(path, false); err != nil {
+	if f, err = openDB(path, false); err != nil {
 		return f, l, 0, err
 	}
 	err = survive(func() error {
@@ -128,13 +165,25 @@ func readLedger(tx *bolt.Tx) (ledger, error) {
 	return decodeLedger(tx.Bucket(metaBucket).Get(ledgerKey))
 }
 
+var errForeign = fmt.Errorf("%w: it is a bbolt database, but not a spool", ErrFormat)
+
+func checkVersion(version []byte) error {
+	if string(version) == formatVersion {
+		return nil
+	}
+	if _, err := strconv.ParseUint(string(version), 10, 32); err != nil {
+		return fmt.Errorf("%w: its version is unreadable", ErrDamaged)
+	}
+	return fmt.Errorf("%w: it has version %q, and this release reads version %s", ErrFormat, version, formatVersion)
+}
+
 func checkFormat(tx *bolt.Tx) error {
 	meta := tx.Bucket(metaBucket)
 	if meta == nil {
-		return fmt.Errorf("%w: it is a bbolt database, but not a spool", ErrFormat)
+		return errForeign
 	}
-	if version := meta.Get(versionKey); string(version) != formatVersion {
-		return fmt.Errorf("%w: it has version %.20q, and this release reads version %s", ErrFormat, version, formatVersion)
+	if err := checkVersion(meta.Get(versionKey)); err != nil {
+		return err
 	}
 	if tx.Bucket(logBucket) == nil {
 		return fmt.Errorf("%w: it has no log", ErrDamaged)
@@ -153,17 +202,20 @@ func writeLedger(tx *bolt.Tx, l *ledger) error {
 // commit appends the groups' records, deletes the segments that are done, and
 // stores l with its Next moved on. It returns how many bytes it deleted.
 func (f file) commit(l *ledger, groups [][][]byte) (freed int64, err error) {
-	err = survive(func() error {
-		return f.db.Update(func(tx *bolt.Tx) error {
-			log := tx.Bucket(logBucket)
-			log.FillPercent = 1 // Keys only ever come at the end.
-			if freed, err = deleteDone(log, l); err != nil {
-				return err
-			}
-			return errors.Join(appendRecords(log, l, groups), writeLedger(tx, l))
-		})
+	err = f.transact(true, func(tx *bolt.Tx) error {
+		log := tx.Bucket(logBucket)
+		log.FillPercent = 1 // Keys only ever come at the end.
+		if freed, err = deleteDone(log, l); err != nil {
+			return err
+		}
+		return errors.Join(appendRecords(log, l, groups), writeLedger(tx, l))
 	})
 	return freed, err
+}
+
+// note stores l and nothing else, which takes the fewest free pages.
+func (f file) note(l *ledger) error {
+	return f.transact(true, func(tx *bolt.Tx) error { return writeLedger(tx, l) })
 }
 
 func deleteDone(log *bolt.Bucket, l *ledger) (freed int64, err error) {
@@ -175,7 +227,7 @@ func deleteDone(log *bolt.Bucket, l *ledger) (freed int64, err error) {
 		if nextKey != nil {
 			end = binary.BigEndian.Uint64(nextKey)
 		}
-		if end > oldest {
+		if end > oldest || holdsFrom(key, segment, oldest) { // The next key may be damaged.
 			break
 		}
 		done, freed = append(done, key), freed+int64(len(segment))
@@ -230,10 +282,8 @@ func storedSize(records [][]byte) int {
 // read passes the records from one number up to another to yield, for as long
 // as that returns true. They are yield's to keep.
 func (f file) read(from, to uint64, yield func(frame) bool) error {
-	return survive(func() error {
-		return f.db.View(func(tx *bolt.Tx) error {
-			return scan(tx, from, to, bytes.Clone, yield)
-		})
+	return f.transact(false, func(tx *bolt.Tx) error {
+		return scan(tx, from, to, bytes.Clone, yield)
 	})
 }
 
@@ -247,6 +297,9 @@ func scan(tx *bolt.Tx, from, to uint64, hold func([]byte) []byte, yield func(fra
 		key, segment = cursor.Prev()
 	}
 	for ; key != nil && from < to; key, segment = cursor.Next() {
+		if int64(len(segment)) > tx.Size() {
+			break // Its length is damaged.
+		}
 		for f := range frames(key, hold(segment)) {
 			switch {
 			case f.number > from:
@@ -267,12 +320,10 @@ func scan(tx *bolt.Tx, from, to uint64, hold func([]byte) []byte, yield func(fra
 
 // next returns the number of the next record, as the file has it.
 func (f file) next() (next uint64, err error) {
-	err = survive(func() error {
-		return f.db.View(func(tx *bolt.Tx) error {
-			l, err := readLedger(tx)
-			next = l.Next
-			return err
-		})
+	err = f.transact(false, func(tx *bolt.Tx) error {
+		l, err := readLedger(tx)
+		next = l.Next
+		return err
 	})
 	return next, err
 }

@@ -2,9 +2,10 @@ package spool
 
 import (
 	"bytes"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -18,88 +19,72 @@ import (
 // among the ones that it yields.
 func Salvage(path string) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		tx, err := beginSalvage(path)
+		var r remains
+		f, err := openDB(path, true)
+		if err == nil {
+			defer f.db.Close()
+			err = f.transact(false, func(tx *bolt.Tx) error { return r.gather(f, tx) })
+		}
 		if err != nil {
 			yield(nil, fmt.Errorf("salvaging %s: %w", path, err))
 			return
 		}
-		defer tx.DB().Close()
-		defer func() { _ = tx.Rollback() }()
+		r.records(yield)
+	}
+}
 
-		var l ledger
-		lost := survive(func() (err error) {
-			l, err = readLedger(tx)
-			return err
-		})
-		if lost != nil && !yield(nil, lost) {
-			return
-		}
-		next, counting := l.oldest(), lost == nil
-		for key, segment := range readableSegments(tx, next, l.Next) {
-			for f := range frames(key, segment) {
-				if f.number < next {
-					continue
-				}
-				if counting && f.number > next && !yield(nil, damagedRecords(next, f.number)) {
-					return
-				}
-				if next, counting = f.number+1, true; !l.Done.has(f.number) && !yield(f.record, nil) {
-					return
-				}
+// remains are what can be made out of a file.
+type remains struct {
+	pages     *pageCheck
+	segments  []entry
+	ledger    ledger
+	ledgerErr error
+}
+
+func (r *remains) gather(f file, tx *bolt.Tx) (err error) {
+	if r.pages, err = newPageCheck(f, tx); err != nil {
+		return err
+	}
+	buckets := r.pages.tree(uint64(tx.Cursor().Bucket().Root()))
+	meta := r.pages.bucket(find(buckets, metaBucket))
+	r.segments = slices.DeleteFunc(r.pages.bucket(find(buckets, logBucket)), func(e entry) bool { return len(e.key) != keySize })
+	slices.SortFunc(r.segments, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
+	// Segments speak for a file that has lost its name, but not for a newer one.
+	err = checkVersionOf(r.pages, buckets, meta)
+	if errors.Is(err, errForeign) && (r.pages.err != nil || slices.ContainsFunc(r.segments, r.intact)) {
+		err = nil
+	}
+	if errors.Is(err, ErrFormat) {
+		return err
+	}
+	r.ledger, r.ledgerErr = decodeLedger(r.pages.value(find(meta, ledgerKey)))
+	return nil
+}
+
+func (r *remains) intact(segment entry) bool {
+	return holdsFrom(segment.key, r.pages.value(segment), 0)
+}
+
+func (r *remains) records(yield func([]byte, error) bool) {
+	l, known := r.ledger, r.ledgerErr == nil
+	if !known && !yield(nil, r.ledgerErr) {
+		return
+	}
+	next, counting := l.oldest(), known
+	for _, segment := range r.segments {
+		for f := range frames(segment.key, r.pages.value(segment)) {
+			if f.number < next || known && f.number >= l.Next {
+				continue
 			}
-		}
-		if next < l.Next {
-			yield(nil, damagedRecords(next, l.Next))
-		}
-	}
-}
-
-func beginSalvage(path string) (*bolt.Tx, error) {
-	db, err := openDB(path, true)
-	if err != nil {
-		return nil, err
-	}
-	tx, err := db.Begin(false)
-	if err == nil {
-		if err = survive(func() error { return checkFormat(tx) }); err == nil {
-			return tx, nil
-		}
-		_ = tx.Rollback()
-	}
-	db.Close()
-	return nil, err
-}
-
-// readableSegments yields copies of the segments that bbolt can reach. Where a
-// page is broken it tries each later number, up to end, until it is past it.
-func readableSegments(tx *bolt.Tx, from, end uint64) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, segment []byte) bool) {
-		// The segment that holds from can begin a little before it.
-		for from -= min(from, maxFrames); ; from++ {
-			var key, segment []byte
-			err := survive(func() error {
-				key, segment = tx.Bucket(logBucket).Cursor().Seek(keyPrefix(from))
-				if len(key) > keySize || int64(len(segment)) > tx.Size() {
-					return ErrDamaged
-				}
-				key, segment = bytes.Clone(key), bytes.Clone(segment)
-				return nil
-			})
-			if err == nil && intact(key, segment) && binary.BigEndian.Uint64(key) >= from {
-				if from = binary.BigEndian.Uint64(key); !yield(key, segment) {
-					return
-				}
-			} else if from >= end {
+			if counting && f.number > next && !yield(nil, damagedRecords(next, f.number)) {
+				return
+			}
+			if next, counting = f.number+1, true; !l.Done.has(f.number) && !yield(f.record, nil) {
 				return
 			}
 		}
 	}
-}
-
-// intact reports whether any frame vouches for a segment's key.
-func intact(key, segment []byte) bool {
-	for range frames(key, segment) {
-		return true
+	if next < l.Next {
+		yield(nil, damagedRecords(next, l.Next))
 	}
-	return false
 }

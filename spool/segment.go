@@ -91,6 +91,16 @@ func frames(key, segment []byte) iter.Seq[frame] {
 	}
 }
 
+// holdsFrom reports whether a segment has an intact record of that number or a later one.
+func holdsFrom(key, segment []byte, number uint64) bool {
+	for f := range frames(key, segment) {
+		if f.number >= number {
+			return true
+		}
+	}
+	return false
+}
+
 func damagedRecords(from, to uint64) error {
 	if to == from+1 {
 		return fmt.Errorf("%w: record %d is missing or fails its checksum", ErrDamaged, from)

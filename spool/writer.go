@@ -98,8 +98,14 @@ func (w *writer) store(groups [][][]byte) error {
 	l := w.snapshot()
 	before := l.Next
 	freed, err := w.file.commit(&l, groups)
+	if err != nil && groups == nil && !errors.Is(err, ErrDamaged) {
+		// Deleting takes free pages too, so on a full disk it may have to wait.
+		freed, err = 0, w.file.note(&l)
+	}
 	if err != nil {
-		err = fmt.Errorf("spool: writing %s: %w", w.file.db.Path(), err)
+		if err = fmt.Errorf("spool: writing %s: %w", w.file.db.Path(), err); errors.Is(err, ErrDamaged) {
+			w.broken = err // More writes could bury what Salvage can still reach.
+		}
 		if next, readErr := w.file.next(); next != before || readErr != nil {
 			w.broken = errors.Join(err, readErr) // Only reopening tells what the disk has.
 			return errors.Join(sheaf.ErrInDoubt, w.broken)
