@@ -116,8 +116,8 @@ func TestKillAtRandomMoments(t *testing.T) {
 		path := diskPath(t)
 		var history bytes.Buffer
 		// The first kills of each file aim at its creation, and at start-up.
-		for _, within := range []time.Duration{2, 4, 60, 3, 60} {
-			history.WriteString(diskKill(t, path, round, rand.N(within*time.Millisecond)))
+		for _, within := range []int{2, 4, 60, 3, 60} {
+			history.WriteString(diskKill(t, path, round, rand.N(time.Duration(within)*time.Millisecond)))
 			round++
 		}
 		history.WriteString("start\n")

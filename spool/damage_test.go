@@ -162,3 +162,19 @@ func TestDamageWhileOpen(t *testing.T) {
 		})
 	}
 }
+
+func TestDamagedKeyDoesNotDeleteItsNeighbour(t *testing.T) {
+	path, items := diskBacklog(t, 20)
+	f, l, _, err := openFile(path)
+	diskMust(t, err)
+	defer f.db.Close()
+	// The second segment's key now says that the first ends after one record.
+	data := diskRead(t, path)
+	key := data[:bytes.Index(data, []byte(`"`+items[8]))-frameHeader]
+	_, err = f.raw.WriteAt(keyPrefix(1), int64(len(key)-keySize))
+	diskMust(t, err)
+	l.settle(set{{0, 1}})
+	if freed, err := f.commit(&l, nil); freed != 0 {
+		t.Errorf("deleted %d bytes, with %v", freed, err)
+	}
+}
