@@ -64,6 +64,9 @@ func split[T any](records []record[T]) (items []T, numbers set) {
 // deliver is the buffers' handler. It puts a batch on record, and notes what
 // the user's handler made of it.
 func (s *Spool[T]) deliver(ctx context.Context, records []record[T]) error {
+	if s.stopping.Load() {
+		return sheaf.ErrClosed // Closing a buffer starts a batch, which belongs to the next Open.
+	}
 	items, numbers := split(records)
 	ctx, leave := s.enter(ctx)
 	defer leave()
@@ -80,20 +83,36 @@ func (s *Spool[T]) deliver(ctx context.Context, records []record[T]) error {
 	}
 
 	err := s.handler(ctx, items)
-	if err == nil {
+	switch {
+	case s.stopping.Load(): // Close has counted the batch as left.
+	case err == nil:
+		s.delivered.Add(int64(len(records)))
 		s.settle(records, numbers)
-		return nil
+	default:
+		s.settlePart(records, err)
 	}
-	var delivered []record[T]
+	return err
+}
+
+// settlePart settles the records that were delivered in spite of err, if any.
+func (s *Spool[T]) settlePart(records []record[T], err error) {
+	var delivered, rest []record[T]
 	for i, itemErr := range sheaf.ItemErrors(err, len(records)) {
 		if itemErr == nil {
 			delivered = append(delivered, records[i])
+		} else {
+			rest = append(rest, records[i])
 		}
 	}
-	if _, numbers := split(delivered); len(delivered) > 0 {
-		s.settle(delivered, numbers)
+	if len(delivered) == 0 {
+		return
 	}
-	return err
+	_, numbers := split(delivered)
+	s.delivered.Add(int64(len(delivered)))
+	s.settle(delivered, numbers)
+	if _, numbers := split(rest); len(rest) > 0 {
+		s.writer.claim(numbers) // They are still under way, and may have landed.
+	}
 }
 
 // persist stores the ledger, or ends with ctx. A disk that fails must not count
@@ -117,6 +136,7 @@ func (s *Spool[T]) settle(records []record[T], numbers set) {
 		size += r.size
 	}
 	s.feeder.release(len(records), size)
+	s.endFlushes()
 }
 
 // drop is the buffers' OnDrop.
@@ -126,6 +146,11 @@ func (s *Spool[T]) drop(ctx context.Context, records []record[T], reason error) 
 		return
 	}
 	items, numbers := split(records)
+	defer func() { // OnDrop may call runtime.Goexit.
+		s.noteLoss(loss.Count, loss.InDoubt, loss.Err)
+		s.givenUp.Add(int64(len(records)))
+		s.settle(records, numbers)
+	}()
 	if s.cfg.OnDrop == nil {
 		s.cfg.log().ErrorContext(ctx, "spool: items given up", "count", len(items), "error", loss.Err)
 	} else {
@@ -133,9 +158,6 @@ func (s *Spool[T]) drop(ctx context.Context, records []record[T], reason error) 
 			s.cfg.OnDrop(ctx, items, &sheaf.UndeliveredError[T]{Count: loss.Count, InDoubt: loss.InDoubt, Items: items, Err: loss.Err})
 		})
 	}
-	s.noteLoss(loss.Count, loss.InDoubt, loss.Err)
-	s.givenUp.Add(int64(len(records)))
-	s.settle(records, numbers)
 }
 
 func (s *Spool[T]) report(ctx context.Context, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -23,6 +24,7 @@ type feeder[T any] struct {
 
 	mu       sync.Mutex
 	stopped  bool
+	halted   bool    // a buffer has refused records since the last Resume
 	claims   []claim // still to be replayed
 	skip     set     // done or claimed when the file was opened
 	next     uint64  // the live buffer has been given the records before it
@@ -34,6 +36,8 @@ const minWindow = 1000
 
 func (f *feeder[T]) start(s *Spool[T], l ledger) {
 	f.spool, f.id, f.claims, f.skip, f.next = s, l.ID, l.Claims, l.Done, l.oldest()
+	// Batches in several slots may have been claimed out of turn.
+	f.claims = slices.SortedFunc(slices.Values(f.claims), func(a, b claim) int { return cmp.Compare(a.Records[0][0], b.Records[0][0]) })
 	for _, c := range l.Claims {
 		f.skip = f.skip.union(c.Records)
 	}
@@ -62,6 +66,13 @@ func (f *feeder[T]) failure() error {
 		return *err
 	}
 	return nil
+}
+
+func (f *feeder[T]) resume() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.halted = false
+	f.wake()
 }
 
 func (f *feeder[T]) stop() {
@@ -95,7 +106,7 @@ func (f *feeder[T]) fill() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.awake.Store(false)
-	if f.stopped || f.failure() != nil || f.replayed != nil && f.items.Load() > 0 {
+	if f.stopped || f.halted || f.failure() != nil || f.replayed != nil && f.items.Load() > 0 {
 		return nil
 	}
 	var err error
@@ -104,10 +115,11 @@ func (f *feeder[T]) fill() error {
 	} else {
 		err = f.fillLive()
 	}
-	if err != nil {
-		err = fmt.Errorf("reading %s: %w", f.spool.writer.file.db.Path(), err)
-		f.broken.Store(&err)
+	if err == nil || f.halted { // What comes before a fault is still to be fed.
+		return nil
 	}
+	err = fmt.Errorf("reading %s: %w", f.spool.writer.file.db.Path(), err)
+	f.broken.Store(&err)
 	return err
 }
 
@@ -132,9 +144,14 @@ func (f *feeder[T]) replayNext() error {
 func (f *feeder[T]) fillLive() error {
 	s := f.spool
 	f.replayed = nil
-	// A commit may delete what is done, and so some of the records to skip.
 	l := s.writer.snapshot()
-	from, items, bytes := max(f.next, l.oldest()), f.items.Load(), f.bytes.Load()
+	from, items, bytes := f.next, f.items.Load(), f.bytes.Load()
+	// A commit may delete records to skip at any time, but none after one that is not done.
+	for _, skipped := range f.skip {
+		if skipped[0] <= from {
+			from = max(from, skipped[1])
+		}
+	}
 	if from == l.Next || items >= f.maxItems || bytes >= f.maxBytes {
 		return nil
 	}
@@ -188,5 +205,6 @@ func (f *feeder[T]) give(buffer *sheaf.Buffer[record[T]], records []record[T]) b
 	}
 	f.items.Add(-int64(len(records)))
 	f.bytes.Add(-bytes)
+	f.halted = true
 	return false
 }

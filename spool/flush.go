@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf"
-	"github.com/sheaf/sheaf/backoff"
 )
 
 // Flush is like [sheaf.Buffer.Flush], for all that the file holds. When it
@@ -20,7 +19,7 @@ func (s *Spool[T]) Flush(ctx context.Context) error {
 	case s.closing.Err() != nil:
 		return s.awaitClose(ctx)
 	}
-	end := s.writer.snapshot().Next
+	end, reported := s.writer.snapshot().Next, s.lossesReported()
 	err := s.drain(ctx, end)
 	if err == nil {
 		err = s.writer.write(nil, true)
@@ -28,7 +27,7 @@ func (s *Spool[T]) Flush(ctx context.Context) error {
 	if errors.Is(err, sheaf.ErrClosed) && s.closing.Err() != nil {
 		return s.awaitClose(ctx)
 	}
-	return s.account(end, err)
+	return s.account(end, reported, err)
 }
 
 // drain sends the records below end, a window at a time. It stops if they
@@ -36,7 +35,10 @@ func (s *Spool[T]) Flush(ctx context.Context) error {
 func (s *Spool[T]) drain(ctx context.Context, end uint64) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer s.watchStalls(stop)()
+	defer s.watchStalls(stop, end)()
+	if l := s.writer.snapshot(); l.oldest() >= end {
+		return nil
+	}
 	for {
 		s.feeder.feed()
 		buffer, fed := s.feeder.progress()
@@ -47,7 +49,7 @@ func (s *Spool[T]) drain(ctx context.Context, end uint64) error {
 		}
 		// Losses alone do not stop a flush, and are reported by account.
 		if left := new(sheaf.UndeliveredError[record[T]]); errors.As(err, &left) {
-			if err = left.Err; l.Done.covers(fed) && !errors.Is(err, sheaf.ErrHalted) {
+			if err = left.Err; l.Done.covers(fed) && !s.haltedBy(err) {
 				err = nil
 			}
 		}
@@ -63,12 +65,17 @@ func (s *Spool[T]) drain(ctx context.Context, end uint64) error {
 	}
 }
 
-// watchStalls has stop called if the disk holds up a batch, until the returned
-// function is.
-func (s *Spool[T]) watchStalls(stop context.CancelCauseFunc) (unwatch func()) {
+// haltedBy tells a halt of this spool from one that its handler passed on.
+func (s *Spool[T]) haltedBy(err error) bool {
+	return s.cfg.FailurePolicy == sheaf.Halt && errors.Is(err, sheaf.ErrHalted)
+}
+
+// watchStalls has stop called if the disk holds up a batch, or once the records
+// below end are done, until the returned function is.
+func (s *Spool[T]) watchStalls(stop context.CancelCauseFunc, end uint64) (unwatch func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.flushes[&stop] = true
+	s.flushes[&stop] = end
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -81,6 +88,19 @@ func (s *Spool[T]) stall(err error) {
 	defer s.mu.Unlock()
 	for stop := range s.flushes {
 		(*stop)(err)
+	}
+}
+
+// endFlushes wakes the flushes whose records are done. The buffer that they
+// wait for may hold later ones.
+func (s *Spool[T]) endFlushes() {
+	l := s.writer.snapshot()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for stop, end := range s.flushes {
+		if l.oldest() >= end {
+			(*stop)(nil)
+		}
 	}
 }
 
@@ -99,12 +119,21 @@ func (s *Spool[T]) noteLoss(count, inDoubt int, cause error) {
 	s.lost.Count, s.lost.Err = s.lost.Count+count, cause
 }
 
-// account returns the error of a flush of the records below end, which stopped
-// for the given reason or none.
-func (s *Spool[T]) account(end uint64, reason error) error {
+func (s *Spool[T]) lossesReported() int {
 	s.mu.Lock()
-	total := s.lost
-	s.lost = sheaf.UndeliveredError[T]{}
+	defer s.mu.Unlock()
+	return s.reported
+}
+
+// account returns the error of a flush of the records below end, which stopped
+// for the given reason or none. It leaves out the losses that had been reported
+// when the flush began.
+func (s *Spool[T]) account(end uint64, reported int, reason error) error {
+	var total sheaf.UndeliveredError[T]
+	s.mu.Lock()
+	if s.reported = s.lost.Count; s.lost.Count > reported {
+		total.Count, total.InDoubt, total.Err = s.lost.Count-reported, max(s.lost.InDoubt-reported, 0), s.lost.Err
+	}
 	s.mu.Unlock()
 
 	l := s.writer.snapshot()
@@ -136,19 +165,12 @@ func (s *Spool[T]) Close(ctx context.Context) error {
 		return s.awaitClose(ctx)
 	}
 	defer close(s.closed)
+	reported := s.lossesReported()
 	s.beginClose()
 	s.adds.Lock() // for good
 	end := s.writer.snapshot().Next
 
-	var err error
-	if _, persist := ctx.Deadline(); persist {
-		again := backoff.Policy{Attempts: sheaf.Unlimited, Max: closePause, RetryIf: func(err error, _ int) bool {
-			return !errors.Is(err, sheaf.ErrHalted) && s.feeder.failure() == nil
-		}}
-		_, err = backoff.Do(ctx, again, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.drain(ctx, end) })
-	} else {
-		err = s.drain(ctx, end)
-	}
+	err := s.drainToClose(ctx, end)
 	if l := s.writer.snapshot(); l.oldest() >= end {
 		err = nil
 	} else {
@@ -160,8 +182,24 @@ func (s *Spool[T]) Close(ctx context.Context) error {
 	// The closing context has ended, so these only cancel the handlers. Drop
 	// leaves their items on disk, and account counts them.
 	_, _ = s.replay.Close(s.closing), s.live.Close(s.closing)
-	s.outcome = s.account(end, errors.Join(err, s.writer.close()))
+	s.outcome = s.account(end, reported, errors.Join(err, s.writer.close()))
 	return s.outcome
+}
+
+// drainToClose drains once, or again and again if ctx has a deadline.
+func (s *Spool[T]) drainToClose(ctx context.Context, end uint64) (err error) {
+	_, persist := ctx.Deadline()
+	for ctx.Err() == nil {
+		err = s.drain(ctx, end)
+		if err == nil || !persist || ctx.Err() != nil || s.haltedBy(err) || errors.Is(err, s.feeder.failure()) {
+			return err
+		}
+		select {
+		case <-time.After(closePause):
+		case <-ctx.Done():
+		}
+	}
+	return errors.Join(ctx.Err(), err)
 }
 
 const (

@@ -31,14 +31,16 @@ type Spool[T any] struct {
 	closed      chan struct{}
 	outcome     error
 
-	blocked  atomic.Int64 // adds waiting for room
-	accepted atomic.Int64
-	refused  atomic.Int64
-	givenUp  atomic.Int64
+	blocked   atomic.Int64 // adds waiting for room
+	accepted  atomic.Int64
+	refused   atomic.Int64
+	givenUp   atomic.Int64
+	delivered atomic.Int64
 
-	mu      sync.Mutex
-	flushes map[*context.CancelCauseFunc]bool // how to end each that is waiting
-	lost    sheaf.UndeliveredError[T]         // given up, and not yet reported by a flush
+	mu       sync.Mutex
+	flushes  map[*context.CancelCauseFunc]uint64 // how to end each that is waiting, and where its records end
+	lost     sheaf.UndeliveredError[T]           // all that has been given up
+	reported int                                 // how much of that a flush has told of
 }
 
 // Open opens the spool at path, or makes it, and begins to send what it holds
@@ -52,7 +54,7 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool[T]{cfg: cfg, handler: handler, closed: make(chan struct{}), flushes: map[*context.CancelCauseFunc]bool{}}
+	s := &Spool[T]{cfg: cfg, handler: handler, closed: make(chan struct{}), flushes: map[*context.CancelCauseFunc]uint64{}}
 	if err := s.makeBuffers(); err != nil {
 		return nil, err
 	}
@@ -155,7 +157,7 @@ func (s *Spool[T]) reserve(ctx context.Context, size int64, wait bool) error {
 func (s *Spool[T]) Resume() {
 	s.replay.Resume()
 	s.live.Resume()
-	s.feeder.wake()
+	s.feeder.resume()
 }
 
 // Len returns the number of items waiting, on disk or in memory.
@@ -170,12 +172,17 @@ func (s *Spool[T]) Pending() bool {
 // Stats returns the accounts since Open. What the file held then counts as
 // accepted, and what it holds after Close as queued.
 func (s *Spool[T]) Stats() sheaf.Stats {
-	givenUp := s.givenUp.Load()
+	// Later stages are read first, so that no difference is negative.
+	delivered, givenUp := s.delivered.Load(), s.givenUp.Load()
 	live, replay := s.live.Stats(), s.replay.Stats()
 	stats := sheaf.Stats{
-		Accepted: s.accepted.Load(), Delivered: live.Delivered + replay.Delivered, Failed: givenUp,
-		Sending: live.Sending + replay.Sending, Retries: live.Retries + replay.Retries, Refused: s.refused.Load(),
+		Accepted: s.accepted.Load(), Delivered: delivered, Failed: givenUp,
+		Retries: live.Retries + replay.Retries, Refused: s.refused.Load(),
 		BySize: live.BySize, ByBytes: live.ByBytes, ByFlush: live.ByFlush + replay.ByFlush, ByTime: live.ByTime + replay.ByTime,
+	}
+	if !s.stopping.Load() {
+		started := live.Accepted - live.Queued + replay.Accepted - replay.Queued
+		stats.Sending = started - delivered - givenUp
 	}
 	stats.Queued = stats.Accepted - stats.Delivered - stats.Failed - stats.Sending
 	return stats
