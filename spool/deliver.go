@@ -142,7 +142,8 @@ func (s *Spool[T]) settle(records []record[T], numbers set) {
 // drop is the buffers' OnDrop.
 func (s *Spool[T]) drop(ctx context.Context, records []record[T], reason error) {
 	var loss *sheaf.UndeliveredError[record[T]]
-	if !errors.As(reason, &loss) || s.stopping.Load() {
+	// Under Halt nothing is given up, so these are what Close has left.
+	if !errors.As(reason, &loss) || s.stopping.Load() || s.cfg.FailurePolicy == sheaf.Halt {
 		return
 	}
 	items, numbers := split(records)

@@ -171,13 +171,16 @@ func (s *Spool[T]) Close(ctx context.Context) error {
 	end := s.writer.snapshot().Next
 
 	err := s.drainToClose(ctx, end)
+	s.feeder.stop()
+	if s.haltedBy(err) {
+		_ = s.live.Close(ctx) // lets the other slots finish
+	}
 	if l := s.writer.snapshot(); l.oldest() >= end {
 		err = nil
 	} else {
 		err = errors.Join(sheaf.ErrClosed, err)
 	}
 
-	s.feeder.stop()
 	s.stopping.Store(true)
 	// The closing context has ended, so these only cancel the handlers. Drop
 	// leaves their items on disk, and account counts them.

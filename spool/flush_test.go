@@ -183,6 +183,22 @@ func TestCloseLetsACallbackFinish(t *testing.T) {
 	})
 }
 
+func TestCloseOfAHaltedSpoolLetsOtherSlotsFinish(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		cfg := settings{MaxSize: 1, MaxInFlight: 2, Retry: oneAttempt, FailurePolicy: sheaf.Halt}
+		r := openRig(t, path, cfg, func(ctx context.Context, batch []int) error {
+			if batch[0] == 1 {
+				return errDown
+			}
+			time.Sleep(time.Minute)
+			return ctx.Err()
+		})
+		r.add(1, 2, 3)
+		wantUndelivered(t, r.Close(t.Context()), 2, 1, sheaf.ErrHalted, errDown)
+		wantStored(t, path, 1, 3)
+	})
+}
+
 func TestBatchesUnderWayComeBackUnchanged(t *testing.T) {
 	for name, tc := range map[string]struct{ slots, laterSize int }{
 		"smaller batches": {1, 2}, "larger batches": {1, 50}, "several slots": {3, 4},
