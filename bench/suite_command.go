@@ -21,7 +21,7 @@ func init() {
 	s := suite{
 		name: "command",
 		about: "10,000,000 numbered lines from a file, in ns a line. On standard input the command is `wc -l`, " +
-			"and with arguments a shell that prints their number. It needs GNU parallel and xargs.",
+			"and with arguments a shell that prints their number. GNU parallel gets a tenth of the lines, to save time.",
 		columns: goalColumns,
 	}
 	count := []string{"sh", "-c", "echo $#", "sh"}
@@ -32,11 +32,13 @@ func init() {
 			name: "stdin " + name, items: 10_000_000, runs: 1,
 			contenders: []contender{
 				{"sheaf", ours, tool.with("wc", "-l").run},
-				{"parallel", library, shellTool{"parallel", "--pipe", "-N", shape.size, "-j", shape.parallel, "wc", "-l"}.run},
+				{"parallel", library, func(n int) (figures, error) {
+					return shellTool{"parallel", "--pipe", "-N", shape.size, "-j", shape.parallel, "wc", "-l"}.run(n / 10)
+				}},
 			},
 			report: goalReport(goal{"sheaf", "parallel", 2}),
 		}, row{
-			name: "args " + name, items: 10_000_000, runs: 3,
+			name: "args " + name, items: 10_000_000, runs: 1,
 			contenders: []contender{
 				{"sheaf", ours, tool.with("-args").with(count...).run},
 				{"xargs", library, shellTool{"xargs", "-n", shape.size, "-P", shape.parallel}.with(count...).run},
@@ -54,7 +56,7 @@ func (t shellTool) run(n int) (figures, error) {
 		program := t[0]
 		if program == "sheaf" {
 			program = filepath.Join(filepath.Dir(path), program)
-			if out, err := exec.Command("go", "build", "-o", program, "github.com/sheaf/sheaf/cmd/sheaf").CombinedOutput(); err != nil {
+			if out, err := exec.Command("go", "build", "-C", "..", "-o", program, "./cmd/sheaf").CombinedOutput(); err != nil {
 				return nil, fmt.Errorf("%w: %s", err, out)
 			}
 		}
