@@ -104,6 +104,9 @@ type Config[T any] struct {
 	// Nil means slog.Default().
 	Logger *slog.Logger
 
+	// Observer, if set, gets metrics and traces: see package otelsheaf.
+	Observer Observer
+
 	// ReuseBatches recycles the handler's slice, which is then valid only
 	// during the call.
 	ReuseBatches bool

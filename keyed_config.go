@@ -49,6 +49,7 @@ type KeyedConfig[K comparable, T any] struct {
 	OnError      func(ctx context.Context, key K, err error)
 	OnDrop       func(ctx context.Context, key K, items []T, reason error)
 	Logger       *slog.Logger
+	Observer     Observer
 	ReuseBatches bool
 }
 
@@ -90,7 +91,7 @@ func keyShare(field string, asked, shared, batch int) (int, error) {
 }
 
 func (c KeyedConfig[K, T]) hooks(handler func(context.Context, K, []T) error) hooks[K, T] {
-	h := hooks[K, T]{send: handler, onError: c.OnError, timeout: c.Timeout, logger: c.Logger}
+	h := hooks[K, T]{send: handler, onError: c.OnError, timeout: c.Timeout, logger: c.Logger, observer: c.Observer}
 	if c.OnDrop != nil {
 		h.onDrop = func(ctx context.Context, n *engine.Notice[K, T]) {
 			c.OnDrop(ctx, n.Key, n.Items, dropReason(n, n.Items))

@@ -31,6 +31,7 @@ type shell[K comparable, T any] struct {
 	handling  origin // of the handler's contexts
 	notifying origin // of the callbacks' contexts
 	interrupt context.CancelCauseFunc
+	unwatch   func() // from the observer
 
 	waiters   sync.Pool
 	callbacks sync.WaitGroup
@@ -46,18 +47,19 @@ type shell[K comparable, T any] struct {
 
 // hooks are the user's code and the settings for running it.
 type hooks[K comparable, T any] struct {
-	send    func(ctx context.Context, key K, batch []T) error
-	onError func(ctx context.Context, key K, err error)
-	onDrop  func(ctx context.Context, n *engine.Notice[K, T])
-	onIdle  func() // internal: it runs under the lock
-	policy  retry.Policy
-	timeout time.Duration
-	logger  *slog.Logger
+	send     func(ctx context.Context, key K, batch []T) error
+	onError  func(ctx context.Context, key K, err error)
+	onDrop   func(ctx context.Context, n *engine.Notice[K, T])
+	onIdle   func() // internal: it runs under the lock
+	policy   retry.Policy
+	timeout  time.Duration
+	logger   *slog.Logger
+	observer Observer
 }
 
 // unkeyedHooks adapts cfg to a shell that stores its items as S.
 func unkeyedHooks[S, T any](cfg Config[T], send func(context.Context, unkeyed, []S) error, unwrap func([]S) []T) hooks[unkeyed, S] {
-	h := hooks[unkeyed, S]{send: send, timeout: cfg.Timeout, logger: cfg.Logger}
+	h := hooks[unkeyed, S]{send: send, timeout: cfg.Timeout, logger: cfg.Logger, observer: cfg.Observer}
 	if cfg.OnError != nil {
 		h.onError = func(ctx context.Context, _ unkeyed, err error) { cfg.OnError(ctx, err) }
 	}
@@ -88,6 +90,9 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) error {
 	s.handling.Context, s.interrupt = context.WithCancelCause(context.Background())
 	s.machine.Init(cfg)
 	s.alarm = alarm.New(s.ring)
+	if s.observer != nil {
+		s.unwatch = s.observer.Watch(s.snapshot)
+	}
 	return nil
 }
 

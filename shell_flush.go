@@ -84,6 +84,9 @@ func (s *shell[K, T]) close(ctx context.Context) outcome[K, T] {
 	}
 	s.notifyAll(notices)
 	s.callbacks.Wait()
+	if s.unwatch != nil {
+		s.observe(s.unwatch)
+	}
 	return outcome[K, T]{reports: fl.Reports}
 }
 

@@ -53,6 +53,9 @@ func (s *shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) error {
 		ctx, stop = context.WithTimeout(ctx, s.timeout)
 		defer stop()
 	}
+	if s.observer != nil {
+		return s.sendObserved(ctx, f)
+	}
 	return cause.Protect(func() error { return s.send(ctx, f.Key, f.Items) })
 }
 

@@ -57,6 +57,9 @@ type Config struct {
 
 	// Logger is where those go. Nil means slog.Default().
 	Logger *slog.Logger
+
+	// Observer, if set, gets metrics and traces: see package otelsheaf.
+	Observer sheaf.Observer
 }
 
 const (
@@ -75,7 +78,7 @@ func batching[T any](c Config) sheaf.Config[T] {
 	return sheaf.Config[T]{
 		MaxSize: c.MaxSize, MaxWait: cmp.Or(c.MaxWait, defaultMaxWait), MaxQueued: c.MaxQueued,
 		Timeout: cmp.Or(c.Timeout, defaultTimeout), Retry: c.Retry, FailurePolicy: sheaf.Keep,
-		OnError: c.OnError, Logger: c.Logger,
+		OnError: c.OnError, Logger: c.Logger, Observer: c.Observer,
 	}
 }
 

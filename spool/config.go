@@ -64,7 +64,8 @@ type Config[T any] struct {
 	// What is left at Close stays there, and does not come here.
 	OnDrop func(ctx context.Context, items []T, reason error)
 
-	Logger *slog.Logger
+	Logger   *slog.Logger
+	Observer sheaf.Observer
 }
 
 const (

@@ -35,12 +35,12 @@ type record[T any] struct {
 	size   int
 }
 
-func (s *Spool[T]) makeBuffers() (err error) {
+func (s *Spool[T]) makeBuffers(observer sheaf.Observer) (err error) {
 	cfg := sheaf.Config[record[T]]{
 		MaxSize: s.cfg.MaxSize, MaxWait: s.cfg.MaxWait, MaxBytes: s.cfg.MaxBytes, MaxInFlight: s.cfg.MaxInFlight,
 		SizeOf:    func(r record[T]) int { return r.size },
 		MaxQueued: sheaf.Unlimited, MaxQueuedBytes: sheaf.Unlimited, // the feeder bounds them
-		Retry: s.cfg.Retry, FailurePolicy: s.cfg.FailurePolicy, OnDrop: s.drop, Logger: s.cfg.Logger, ReuseBatches: true,
+		Retry: s.cfg.Retry, FailurePolicy: s.cfg.FailurePolicy, OnDrop: s.drop, Logger: s.cfg.Logger, Observer: observer, ReuseBatches: true,
 	}
 	if s.cfg.OnError != nil {
 		cfg.OnError = s.report

@@ -165,6 +165,9 @@ func (s *Spool[T]) Close(ctx context.Context) error {
 		return s.awaitClose(ctx)
 	}
 	defer close(s.closed)
+	if s.unwatch != nil {
+		defer s.unwatch()
+	}
 	reported := s.lossesReported()
 	s.beginClose()
 	s.adds.Lock() // for good

@@ -29,6 +29,7 @@ type Spool[T any] struct {
 	stopping    atomic.Bool  // what the buffers drop from now on stays on disk
 	closeCalled atomic.Bool
 	closed      chan struct{}
+	unwatch     func() // from the observer
 	outcome     error
 
 	blocked   atomic.Int64 // adds waiting for room
@@ -55,7 +56,12 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 		return nil, err
 	}
 	s := &Spool[T]{cfg: cfg, handler: handler, closed: make(chan struct{}), flushes: map[*context.CancelCauseFunc]uint64{}}
-	if err := s.makeBuffers(); err != nil {
+	var observer sheaf.Observer
+	relay := &relay[T]{spool: s}
+	if cfg.Observer != nil {
+		observer = relay
+	}
+	if err := s.makeBuffers(observer); err != nil {
 		return nil, err
 	}
 	if s.writer, err = newWriter(path, int64(cfg.MaxQueuedBytes), s.feeder.wake); err != nil {
@@ -64,6 +70,9 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 	s.closing, s.beginClose = context.WithCancel(context.Background())
 	l := s.writer.snapshot()
 	s.accepted.Store(int64(l.Next - l.Done.countBelow(l.Next)))
+	if cfg.Observer != nil {
+		s.unwatch = cfg.Observer.Watch(relay.snapshot)
+	}
 	s.feeder.start(s, l)
 	return s, nil
 }

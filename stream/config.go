@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/retry"
@@ -53,6 +54,9 @@ type Config struct {
 
 	// Logger is where that goes. Nil means slog.Default().
 	Logger *slog.Logger
+
+	// Observer, if set, gets metrics and traces: see package otelsheaf.
+	Observer sheaf.Observer
 }
 
 const (

@@ -78,7 +78,7 @@ func NewPublisher[T any](store Store, name string, codec Codec[T], cfg Config) (
 		p.codec = p.pump.encode
 	}
 	settings := sheaf.Config[T]{
-		MaxSize: cfg.MaxSize, MaxWait: cfg.MaxWait, MaxQueued: cfg.MaxQueued, Logger: cfg.Logger,
+		MaxSize: cfg.MaxSize, MaxWait: cfg.MaxWait, MaxQueued: cfg.MaxQueued, Logger: cfg.Logger, Observer: cfg.Observer,
 		Retry: cfg.pacing(), FailurePolicy: sheaf.Halt, OnDrop: p.keep,
 	}
 	if cfg.OnError != nil {

@@ -111,6 +111,9 @@ func (m *Machine[K, T]) fail(f *Flight[K, T], failure *Failure) *Notice[K, T] {
 		case discarding || fate.Permanent && m.cfg.OnFailure != Halt:
 			m.leave(&m.stats.Failed, one.items, fate.Err)
 			lost.extend(one)
+			if fate.Permanent {
+				m.failures.Permanent++
+			}
 		default:
 			kept.extend(one)
 		}

@@ -11,8 +11,10 @@ import (
 // its exported fields without excluding other calls.
 type Flight[K comparable, T any] struct {
 	Key     K
-	Items   []T // those of this attempt
-	Attempt int // within the round, from 1
+	Items   []T  // those of this attempt
+	Attempt int  // within the round, from 1
+	Retry   bool // it is not the batch's first
+	Since   Time // when the batch's first item was accepted
 
 	lane   *Lane[K, T] // nil once it has landed
 	first  uint64      // the number of the batch's first item
@@ -56,6 +58,7 @@ func (m *Machine[K, T]) startOne() bool {
 	if f != nil {
 		m.unpark(f)
 		m.stats.Retries++
+		f.Retry = true
 	} else {
 		if f = m.spareFlights.Get(); f == nil {
 			f = new(Flight[K, T])
@@ -77,7 +80,7 @@ func (m *Machine[K, T]) startOne() bool {
 func (m *Machine[K, T]) board(f *Flight[K, T], trigger *int64) {
 	l := f.lane
 	*trigger++
-	f.first = l.head
+	f.first, f.Since = l.head, l.front().since
 	f.whole, f.bytes = m.take(l)
 	f.Items = slices.Clip(f.whole)
 	m.stats.Sending += int64(len(f.Items))

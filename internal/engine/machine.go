@@ -97,10 +97,11 @@ type Machine[K comparable, T any] struct {
 	room     Limit // what is left of the shared limit
 	accepted int64
 
-	cfg    Config[T]
-	now    Time
-	closed bool
-	stats  Stats
+	cfg      Config[T]
+	now      Time
+	closed   bool
+	stats    Stats
+	failures Failures
 
 	lanes     laneIndex[K, T]
 	ready     container.List[Lane[K, T]]   // need only a runner
@@ -191,6 +192,26 @@ func (m *Machine[K, T]) Stats() Stats {
 	stats.Accepted = m.accepted
 	stats.Queued = int64(m.load.items - m.charged.items)
 	return stats
+}
+
+// Failures counts two parts of Stats.Failed. The rest ran out of attempts.
+type Failures struct{ Permanent, Abandoned int64 }
+
+// Failures returns those counts.
+func (m *Machine[K, T]) Failures() Failures { return m.failures }
+
+// Oldest returns when the oldest item that is waiting or under way was
+// accepted, or Never. It looks at every lane.
+func (m *Machine[K, T]) Oldest() Time {
+	oldest := Never
+	for l := range m.lanes.active.All() {
+		if f := l.flights.Front(); f != nil {
+			oldest = min(oldest, f.Since)
+		} else if l.items > 0 {
+			oldest = min(oldest, l.front().since)
+		}
+	}
+	return oldest
 }
 
 // settle closes the account of items under the given counter.

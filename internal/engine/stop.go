@@ -46,6 +46,7 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 			once = reason
 		}
 		total.merge(p.loss(nil))
+		m.failures.Abandoned += int64(len(p.items))
 		if p.inDoubt {
 			m.settle(&m.stats.Failed, p.items, cause.Chain(ErrInDoubt, reason))
 		} else {
