@@ -24,7 +24,8 @@ type shell[K comparable, T any] struct {
 	keyed     bool
 	largest   int          // the size of the largest item allowed
 	keyLimit  engine.Limit // for a group that is not shed
-	stamped   bool         // each add reads the clock
+	stamped   bool         // each item has a stamp
+	timed     bool         // with the time in it
 	sheds     bool
 	answers   bool   // each item's caller hears how it ended
 	workLoop  func() // s.work, bound once so that starting it allocates nothing
@@ -82,6 +83,7 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) error {
 	s.keyed = cfg.Keyed
 	s.stamped = cfg.Overflow == engine.DropOldest
 	s.keyLimit = cfg.Lane
+	s.timed = s.stamped && cfg.MaxWait > 0
 	s.sheds = cfg.Overflow != engine.Block
 	s.answers = cfg.Settled != nil
 	s.workLoop = s.work

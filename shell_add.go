@@ -59,7 +59,7 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 
 // lockToAdd takes the lock, and returns the time if Append needs it.
 func (s *shell[K, T]) lockToAdd() (now engine.Time) {
-	if s.stamped {
+	if s.timed {
 		now = s.alarm.Now()
 	}
 	if !s.mu.TryLock() {
@@ -79,20 +79,30 @@ func (s *shell[K, T]) addOne(ctx context.Context, key K, item T, size int) error
 
 // add takes g through the engine. It is called with the lock, and releases it.
 func (s *shell[K, T]) add(ctx context.Context, key K, g *engine.Group[T]) error {
-	accepted, err := s.machine.Add(s.machine.Lane(key), g, false, s.alarm.Now())
-	s.leave()
+	_, trying := ctx.(impatient)
+	switch jammed := s.machine.Jammed(key, g); {
+	case jammed && trying && !s.sheds:
+		s.machine.Refuse(len(g.Items))
+		s.mu.Unlock()
+		return ErrFull
+	case jammed:
+		s.mu.Unlock()
+	default:
+		accepted, err := s.machine.Add(s.machine.Lane(key), g, false, s.alarm.Now())
+		if s.leave(); accepted || err != nil {
+			return err
+		}
+	}
 	switch {
-	case accepted || err != nil:
-		return err
 	case s.inside(ctx):
 		now := s.enter()
-		_, err = s.machine.Add(s.machine.Lane(key), g, true, now)
+		_, err := s.machine.Add(s.machine.Lane(key), g, true, now)
 		s.leave()
 		return err
 	case s.sheds:
 		return s.addShedding(key, g)
 	}
-	return s.addWaiting(ctx, key, g)
+	return s.addWaiting(ctx, key, g, trying)
 }
 
 func (s *shell[K, T]) addShedding(key K, g *engine.Group[T]) error {
@@ -109,7 +119,7 @@ func (s *shell[K, T]) addShedding(key K, g *engine.Group[T]) error {
 	return err
 }
 
-func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g *engine.Group[T]) error {
+func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g *engine.Group[T], trying bool) error {
 	w, ok := s.waiters.Get().(*engine.Waiter[K, T])
 	if !ok {
 		w = &engine.Waiter[K, T]{Signal: engine.Signal{C: make(chan struct{}, 1), Reused: true}}
@@ -124,7 +134,7 @@ func (s *shell[K, T]) addWaiting(ctx context.Context, key K, g *engine.Group[T])
 
 	now := s.enter()
 	s.machine.Enqueue(s.machine.Lane(key), w, now)
-	if _, ok := ctx.(impatient); ok {
+	if trying {
 		s.machine.Withdraw(w, ErrFull, now)
 	}
 	s.leave()

@@ -18,6 +18,10 @@ func TestDequeAgreesWithASlice(t *testing.T) {
 		case len(want) == 0 || growing && roll < 7 || roll < 3:
 			*d.Push() = step
 			want = append(want, step)
+		case roll == 8:
+			n := min(random.IntN(4), len(want))
+			d.Skip(n)
+			want = want[n:]
 		case roll%2 == 0:
 			d.DropFront()
 			want = want[1:]

@@ -41,7 +41,19 @@ func (d *Deque[E]) DropFront() {
 	var zero E
 	*d.Front() = zero
 	d.first.head++
-	d.shortened(d.first)
+	d.shortened(d.first, 1)
+}
+
+// Skip removes the first n values, which must exist.
+func (d *Deque[E]) Skip(n int) {
+	for n > 0 {
+		p := d.first
+		some := min(n, len(p.values)-p.head)
+		clear(p.values[p.head : p.head+some])
+		p.head += some
+		n -= some
+		d.shortened(p, some)
+	}
 }
 
 // DropBack removes the last value, which must exist.
@@ -49,11 +61,11 @@ func (d *Deque[E]) DropBack() {
 	var zero E
 	*d.Back() = zero
 	d.last.values = d.last.values[:len(d.last.values)-1]
-	d.shortened(d.last)
+	d.shortened(d.last, 1)
 }
 
-func (d *Deque[E]) shortened(p *page[E]) {
-	if d.len--; p.head == len(p.values) {
+func (d *Deque[E]) shortened(p *page[E], by int) {
+	if d.len -= by; p.head == len(p.values) {
 		d.dropPage(p)
 	}
 }

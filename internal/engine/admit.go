@@ -18,6 +18,21 @@ func (m *Machine[K, T]) Add(l *Lane[K, T], g *Group[T], exempt bool, now Time) (
 	return accepted, err
 }
 
+// Jammed reports whether g does not fit, and could not make room for itself by
+// starting a batch. It spares an overloaded machine the steps of finding out.
+func (m *Machine[K, T]) Jammed(key K, g *Group[T]) bool {
+	l := &m.Only
+	if m.cfg.Keyed {
+		l = m.lanes.byKey[key]
+	}
+	if l == nil || len(g.Items) == 0 || m.closed || l.halted != nil || l.flights.Len() < m.cfg.LaneSlots {
+		return false
+	}
+	m.begin(m.now)
+	// In other lanes, a batch could start and leave shared room.
+	return !m.hasRoom(l, g.extent()) && (m.running == m.cfg.Runners || !m.cfg.Keyed || !l.admits(g.extent(), m.cfg.Lane))
+}
+
 // Refuse counts items that were not accepted.
 func (m *Machine[K, T]) Refuse(n int) { m.stats.Refused += int64(n) }
 

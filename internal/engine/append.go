@@ -51,7 +51,7 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 	l.open.items[n] = item
 	l.openBytes += size
 	if m.Stamped() {
-		*l.stamps.Push() = stamp{now, size, m.accepted}
+		*l.stamps.Push() = stamp{max(now, m.now), size, m.accepted}
 	}
 	if m.cfg.Keyed { // the lanes share their room, so this cannot wait
 		m.room.Items--

@@ -150,8 +150,8 @@ func (b *backlog[T]) dropFrontChunk() {
 func (b *backlog[T]) advance(n, bytes int) {
 	b.remove(n, bytes)
 	b.head += uint64(n)
-	for range min(n, b.stamps.Len()) {
-		b.stamps.DropFront()
+	if b.stamps.Len() > 0 {
+		b.stamps.Skip(n)
 	}
 	if b.flushed() && *b.boundaries.Front() == b.head {
 		b.boundaries.DropFront()
