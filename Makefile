@@ -11,7 +11,12 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # $(call each,MODULES,COMMAND) runs COMMAND in each module, up to the first failure.
 each = @for module in $(1); do echo "$$module: $(strip $(2))"; (cd "$$module" && $(2)) || exit 1; done
 
-.PHONY: test lint bench
+FUZZ ?= .
+FUZZTIME ?= 30s
+SOAKTIME ?= 10m
+CLIENTS ?= required newest
+
+.PHONY: test lint bench fuzz soak clients
 
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
@@ -30,3 +35,22 @@ lint:
 # For example: make bench ARGS="-v -run producers=8 add"
 bench:
 	@cd bench && go run . $(ARGS)
+
+# Runs the fuzz targets that match FUZZ, one by one since go test takes no more.
+# Left alone, it would spend up to a minute on shrinking each new input.
+# For example: make fuzz FUZZ=Payload FUZZTIME=5m
+fuzz:
+	@targets=$$(grep -roE --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sed 's/:func /:/' | grep -E '$(FUZZ)' | sort); \
+	test -n "$$targets" || { echo "No fuzz target matches $(FUZZ)."; exit 1; }; \
+	for target in $$targets; do \
+		echo "$$target"; \
+		go test -C "$${target%/*}" -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit 1; \
+	done
+
+# Runs the whole chain under faults for SOAKTIME. Needs redis-server.
+soak:
+	@cd integration && CI=true go test -run '^TestSoak$$' -count 1 -timeout 0 -v -soak $(SOAKTIME)
+
+# For example: make clients CLIENTS=newest ARGS="-run Conformance"
+clients:
+	@for versions in $(CLIENTS); do .ci/clients $$versions $(ARGS) || exit 1; done
