@@ -1,6 +1,7 @@
 package sheaf
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -11,13 +12,15 @@ import (
 
 // An Observer sees inside buffers, for metrics and traces. Package otelsheaf has
 // one. It is called for each attempt, never for an add, and sees no item or key.
+// It must be safe for concurrent use.
 type Observer interface {
 	// Watch is called when a buffer is made. It may call snapshot at any time.
-	// The buffer calls closed once its accounts are final.
+	// Close calls closed, unless it is nil, once the items' accounts are final.
 	Watch(snapshot func() Snapshot) (closed func())
 
 	// Attempt is called before the handler, which gets the context that it
-	// returns. That must be derived from ctx. Ended gets the handler's error.
+	// returns. That must be derived from ctx. Ended, unless it is nil, gets the
+	// handler's error. A panic in either is logged and affects no item.
 	Attempt(ctx context.Context, a Attempt) (_ context.Context, ended func(error))
 }
 
@@ -55,7 +58,9 @@ func (s *shell[K, T]) snapshot() Snapshot {
 func (s *shell[K, T]) sendObserved(ctx context.Context, f *engine.Flight[K, T]) (err error) {
 	var ended func(error)
 	s.observe(func() {
-		ctx, ended = s.observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, time.Duration(s.alarm.Now() - f.Since)})
+		var derived context.Context
+		derived, ended = s.observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, time.Duration(s.alarm.Now() - f.Since)})
+		ctx = cmp.Or(derived, ctx)
 	})
 	if ended != nil {
 		defer s.observe(func() { ended(err) })

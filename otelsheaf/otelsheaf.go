@@ -30,7 +30,8 @@ type Config struct {
 
 // An Observer is a [sheaf.Observer] that reports under one name. Make one for
 // each name, and set it as the Observer of any number of buffers: their figures
-// add up, those of closed buffers included.
+// add up, those of closed buffers included. It holds each buffer until that is
+// closed. A nil *Observer reports nothing.
 type Observer struct {
 	name   attribute.KeyValue
 	named  metric.MeasurementOption
@@ -80,6 +81,7 @@ func New(name string, cfg Config) (*Observer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("otelsheaf: %w", err)
 	}
+	o.retried.Add(context.Background(), 0, o.named) // so that the first retry shows as an increase
 	return o, nil
 }
 
@@ -89,11 +91,17 @@ func with(attributes ...attribute.KeyValue) metric.MeasurementOption {
 
 // Watch implements [sheaf.Observer].
 func (o *Observer) Watch(snapshot func() sheaf.Snapshot) (closed func()) {
+	if o == nil {
+		return nil
+	}
 	return o.accounts.open(snapshot)
 }
 
 // Attempt implements [sheaf.Observer].
 func (o *Observer) Attempt(ctx context.Context, a sheaf.Attempt) (_ context.Context, ended func(error)) {
+	if o == nil {
+		return ctx, nil
+	}
 	ctx, span := o.tracer.Start(ctx, o.span, trace.WithAttributes(
 		o.name, attribute.Int("sheaf.batch.size", a.Items), attribute.Bool("sheaf.attempt.retry", a.Retry)))
 	if a.Retry {
@@ -110,7 +118,7 @@ func (o *Observer) Attempt(ctx context.Context, a sheaf.Attempt) (_ context.Cont
 			failure := attribute.String("error.type", kind)
 			attributes = with(o.name, failure)
 			span.SetAttributes(failure)
-			span.SetStatus(codes.Error, err.Error())
+			span.SetStatus(codes.Error, "") // The error's text may quote an item or a key.
 		}
 		o.duration.Record(ctx, took.Seconds(), attributes)
 	}
@@ -146,4 +154,9 @@ func errorType(err error, n int) string {
 
 // Close ends the reporting of the backlog and the counts. It is needed only if
 // the meter provider is to outlive the observer.
-func (o *Observer) Close(context.Context) error { return o.registration.Unregister() }
+func (o *Observer) Close(context.Context) error {
+	if o == nil {
+		return nil
+	}
+	return o.registration.Unregister()
+}

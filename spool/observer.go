@@ -2,6 +2,7 @@ package spool
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/sheaf/sheaf"
@@ -12,33 +13,82 @@ import (
 type relay[T any] struct {
 	spool   *Spool[T]
 	buffers []func() sheaf.Snapshot
+
+	reading sync.RWMutex // held for each read, since the file is closed after the buffers
+	closed  int          // how many of the buffers are
+
+	mu   sync.Mutex
+	last sheaf.Snapshot
 }
 
 func (r *relay[T]) Watch(snapshot func() sheaf.Snapshot) (closed func()) {
 	r.buffers = append(r.buffers, snapshot)
-	return nil
+	return func() {
+		r.reading.Lock()
+		defer r.reading.Unlock()
+		r.closed++
+	}
 }
 
+// Attempt adds the time that the batch spent on disk. A new batch has not yet
+// claimed its records, so it begins with the first that no other batch has.
 func (r *relay[T]) Attempt(ctx context.Context, a sheaf.Attempt) (context.Context, func(error)) {
-	a.Waited = max(a.Waited, r.oldest())
+	l := r.spool.writer.snapshot()
+	first := l.oldest()
+	if !a.Retry && !r.spool.replay.Pending() {
+		first = firstUnclaimed(&l)
+	}
+	a.Waited = max(a.Waited, r.age(&l, first))
 	return r.spool.cfg.Observer.Attempt(ctx, a)
 }
 
-func (r *relay[T]) snapshot() sheaf.Snapshot {
-	whole := sheaf.Snapshot{Stats: r.spool.Stats(), Oldest: r.oldest()}
-	for _, snapshot := range r.buffers {
-		whole.Permanent += snapshot().Permanent
+func firstUnclaimed(l *ledger) uint64 {
+	first, before := l.oldest(), l.Next
+	skip := func(taken set) {
+		for _, s := range taken {
+			if s[0] <= first && first < s[1] {
+				first = s[1]
+			}
+		}
 	}
-	whole.Permanent = min(whole.Permanent, whole.Failed) // which follows once OnDrop has returned
-	whole.Exhausted = whole.Failed - whole.Permanent
-	return whole
+	for first != before {
+		before = first
+		skip(l.Done)
+		for _, c := range l.Claims {
+			skip(c.Records)
+		}
+	}
+	return first
 }
 
-// oldest returns the age of the oldest record, or zero if there is none to read.
-func (r *relay[T]) oldest() (age time.Duration) {
-	w := r.spool.writer
-	l := w.snapshot()
-	_ = w.file.read(l.oldest(), l.Next, func(f frame) bool {
+// snapshot never reports a count lower than it has before, which a metrics
+// system would take for a restart.
+func (r *relay[T]) snapshot() sheaf.Snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := r.spool.writer.snapshot()
+	now := sheaf.Snapshot{Stats: r.spool.Stats(), Oldest: r.age(&l, l.oldest())}
+	now.Accepted = max(now.Accepted, r.last.Accepted) // An add takes its count back if the disk fails.
+
+	// The buffers count a failure before OnDrop and the spool after it, so only
+	// the spool's new failures are shared out.
+	for _, snapshot := range r.buffers {
+		now.Permanent += snapshot().Permanent
+	}
+	now.Permanent = min(now.Permanent, now.Failed-r.last.Exhausted)
+	now.Exhausted = now.Failed - now.Permanent
+	r.last = now
+	return now
+}
+
+// age returns how long ago a record was stored, or zero if it cannot be read.
+func (r *relay[T]) age(l *ledger, number uint64) (age time.Duration) {
+	r.reading.RLock()
+	defer r.reading.RUnlock()
+	if number >= l.Next || r.closed == len(r.buffers) {
+		return 0
+	}
+	_ = r.spool.writer.file.read(number, l.Next, func(f frame) bool { // The feeder reports damage.
 		age = max(time.Since(time.Unix(0, f.stored)), 0)
 		return false
 	})
