@@ -23,7 +23,7 @@ type handoff[T any] struct {
 func mutexEntrant[T any]() entrant[T] { return entrant[T]{"mutex", baseline, true, startMutex[T]} }
 
 func startMutex[T any](size int, t *tally[T]) batcher[T] {
-	m := &mutexBatcher[T]{size: size, out: make(chan handoff[T], backlog/size), batch: make([]T, 0, size)}
+	m := &mutexBatcher[T]{size: size, out: make(chan handoff[T], max(backlog/size, 4)), batch: make([]T, 0, size)}
 	drain := consume(m.out, func(out <-chan handoff[T]) {
 		for h := range out {
 			if len(h.batch) > 0 {

@@ -45,22 +45,34 @@ var int64s = kind[int64]{
 	},
 }
 
-type wide [16]uint64 // 128 bytes
+type (
+	triple   [3]uint64   // 24 bytes
+	wide     [16]uint64  // 128 bytes
+	kibibyte [128]uint64 // 1 KiB
+)
 
-var wides = kind[wide]{
-	stock: stockOf(func(r uint64) wide { return wide{r} }),
-	sum: func(batch []wide) (sum uint64) {
-		for i := range batch {
-			sum += batch[i][0]
-		}
-		return sum
-	},
-	sumBoxed: func(batch []any) (sum uint64) {
-		for _, v := range batch {
-			sum += v.(wide)[0]
-		}
-		return sum
-	},
+var triples, wides, kibibytes = arrays[triple](), arrays[wide](), arrays[kibibyte]()
+
+// arrays makes a kind whose first word alone counts towards the sum.
+func arrays[T triple | wide | kibibyte]() kind[T] {
+	return kind[T]{
+		stock: stockOf(func(r uint64) (item T) {
+			item[0] = r
+			return item
+		}),
+		sum: func(batch []T) (sum uint64) {
+			for i := range batch {
+				sum += batch[i][0]
+			}
+			return sum
+		},
+		sumBoxed: func(batch []any) (sum uint64) {
+			for _, v := range batch {
+				sum += v.(T)[0]
+			}
+			return sum
+		},
+	}
 }
 
 var texts = kind[string]{

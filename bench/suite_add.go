@@ -115,9 +115,13 @@ type load[T any] struct {
 	feed            func(b batcher[T], stock *[stockSize]T, from, to int)
 }
 
+func (l load[T]) name() string {
+	return fmt.Sprintf("%s size=%d producers=%d", l.label, l.size, l.producers)
+}
+
 func (l load[T]) row(entrants []entrant[T], targets ...target) row {
 	return row{
-		name:       fmt.Sprintf("%s size=%d producers=%d", l.label, l.size, l.producers),
+		name:       l.name(),
 		contenders: enter(entrants, l.kind, l.size, l.time),
 		report:     speedReport(targets...),
 	}
