@@ -49,10 +49,10 @@ type DebounceConfig struct {
 }
 
 // A Debouncer runs a function once for each burst of calls.
-type Debouncer[In, Out any] struct{ pacer[In, Out] }
+type Debouncer[In, Out any] struct{ pacer pacer[In, Out] }
 
-// NewDebouncer returns a debouncer for f. Runs of f never overlap. It may use
-// Call, Cancel and Pending, but not Flush or Close, which would wait for it.
+// NewDebouncer returns a debouncer for f. Runs of f never overlap. The function
+// may use Call, Cancel and Pending, but not Flush or Close, which would wait for it.
 func NewDebouncer[In, Out any](f func(In) Out, cfg DebounceConfig) (*Debouncer[In, Out], error) {
 	switch {
 	case cfg.Wait <= 0:
@@ -62,11 +62,32 @@ func NewDebouncer[In, Out any](f func(In) Out, cfg DebounceConfig) (*Debouncer[I
 	}
 	d := new(Debouncer[In, Out])
 	timing := engine.PacerConfig{Window: cfg.Wait, MaxWait: cmp.Or(cfg.MaxWait, time.Duration(engine.Never)), Debounce: true}
-	if err := d.init(f, timing, cmp.Or(cfg.Edge, Trailing), cfg.Logger); err != nil {
+	if err := d.pacer.init(f, timing, cmp.Or(cfg.Edge, Trailing), cfg.Logger); err != nil {
 		return nil, err
 	}
 	return d, nil
 }
+
+// Call asks for a run with in, and returns the result of the latest run that
+// has ended, or the zero value. On a leading edge that is this call's own run,
+// and a panic reaches the caller. If the function is still running then, the
+// call runs after it instead. After Close, Call runs nothing.
+func (d *Debouncer[In, Out]) Call(in In) Out { return d.pacer.Call(in) }
+
+// Flush waits for a run in progress, then runs the pending call, if there is
+// one, on the caller's goroutine. It returns the latest result.
+func (d *Debouncer[In, Out]) Flush() Out { return d.pacer.Flush() }
+
+// Cancel drops the pending call. Later calls work as usual.
+func (d *Debouncer[In, Out]) Cancel() { d.pacer.Cancel() }
+
+// Pending reports whether a call is waiting to run.
+func (d *Debouncer[In, Out]) Pending() bool { return d.pacer.Pending() }
+
+// Close runs the pending call, and waits for it and for a run in progress. It
+// returns that call's panic as an error. If ctx ends first, Close returns the
+// context's error and the call still runs.
+func (d *Debouncer[In, Out]) Close(ctx context.Context) error { return d.pacer.Close(ctx) }
 
 // ThrottleConfig holds the settings of a [Throttler].
 type ThrottleConfig struct {
@@ -82,7 +103,7 @@ type ThrottleConfig struct {
 }
 
 // A Throttler runs a function at most once in an interval.
-type Throttler[In, Out any] struct{ pacer[In, Out] }
+type Throttler[In, Out any] struct{ pacer pacer[In, Out] }
 
 // NewThrottler returns a throttler for f, which is as for [NewDebouncer].
 func NewThrottler[In, Out any](f func(In) Out, cfg ThrottleConfig) (*Throttler[In, Out], error) {
@@ -90,11 +111,26 @@ func NewThrottler[In, Out any](f func(In) Out, cfg ThrottleConfig) (*Throttler[I
 		return nil, fmt.Errorf("pace: Interval is %v, and must be positive", cfg.Interval)
 	}
 	t := new(Throttler[In, Out])
-	if err := t.init(f, engine.PacerConfig{Window: cfg.Interval}, cmp.Or(cfg.Edge, Both), cfg.Logger); err != nil {
+	if err := t.pacer.init(f, engine.PacerConfig{Window: cfg.Interval}, cmp.Or(cfg.Edge, Both), cfg.Logger); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
+
+// Call is like [Debouncer.Call].
+func (t *Throttler[In, Out]) Call(in In) Out { return t.pacer.Call(in) }
+
+// Flush is like [Debouncer.Flush].
+func (t *Throttler[In, Out]) Flush() Out { return t.pacer.Flush() }
+
+// Cancel drops the pending call. It does not shorten the interval.
+func (t *Throttler[In, Out]) Cancel() { t.pacer.Cancel() }
+
+// Pending reports whether a call is waiting to run.
+func (t *Throttler[In, Out]) Pending() bool { return t.pacer.Pending() }
+
+// Close is like [Debouncer.Close].
+func (t *Throttler[In, Out]) Close(ctx context.Context) error { return t.pacer.Close(ctx) }
 
 var errNilFunc = errors.New("pace: f is nil")
 

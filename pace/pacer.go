@@ -13,7 +13,7 @@ import (
 )
 
 // A pacer gives an engine.Pacer a lock and a clock. It is all there is to a
-// Debouncer or a Throttler.
+// Debouncer or a Throttler, and [Debouncer] documents its methods.
 type pacer[In, Out any] struct {
 	f        func(In) Out
 	logger   *slog.Logger
@@ -42,10 +42,6 @@ func (p *pacer[In, Out]) init(f func(In) Out, timing engine.PacerConfig, edge Ed
 	return nil
 }
 
-// Call asks for a run with in, and returns the result of the latest run that
-// has ended, or the zero value. On a leading edge that is this call's own run,
-// and a panic reaches the caller. If the function is still running then, the
-// call runs after it instead. After Close, Call runs nothing.
 func (p *pacer[In, Out]) Call(in In) Out {
 	var now engine.Time
 	if p.debounce {
@@ -112,8 +108,6 @@ func (p *pacer[In, Out]) logPanic(err error) {
 	}
 }
 
-// Flush waits for a run in progress, then runs the pending call, if there is
-// one, on the caller's goroutine. It returns the latest result.
 func (p *pacer[In, Out]) Flush() Out {
 	p.mu.Lock()
 	for p.machine.Running() {
@@ -128,23 +122,18 @@ func (p *pacer[In, Out]) Flush() Out {
 	return p.run(p.alarm.Now(), true)
 }
 
-// Cancel drops the pending call. Later calls work as usual.
 func (p *pacer[In, Out]) Cancel() {
 	p.mu.Lock()
 	p.machine.Cancel()
 	p.leave()
 }
 
-// Pending reports whether a call is waiting to run.
 func (p *pacer[In, Out]) Pending() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.machine.Pending()
 }
 
-// Close runs the pending call, and waits for it and for a run in progress. It
-// returns that call's panic as an error. If ctx ends first, Close returns the
-// context's error and the call still runs.
 func (p *pacer[In, Out]) Close(ctx context.Context) error {
 	p.mu.Lock()
 	if p.closed == nil {
