@@ -88,7 +88,7 @@ func (b *Buffer[T]) Flush(ctx context.Context) error {
 // Unlike Flush it does not wait, and later items may still join their batch.
 func (b *Buffer[T]) Hurry() { b.shell.hurry() }
 
-// Close refuses further adds and flushes. If ctx has a deadline, a kept batch
+// Close refuses further adds, then flushes. If ctx has a deadline, a kept batch
 // is retried until then. When ctx ends or nothing can move, Close cancels the
 // handler's context and returns an *UndeliveredError for all that is left. It
 // waits for callbacks, but not for a handler that ignores its context.

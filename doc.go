@@ -7,6 +7,10 @@
 // gives each item an answer, and a [Keyed] buffer keeps a batch for each key.
 // A [Scope] closes them all in the right order.
 //
-// All types are safe for concurrent use. They hold no goroutine or timer while
-// idle, and work inside a testing/synctest bubble.
+// Beside this package, backoff describes retries, pace debounces and throttles,
+// spool keeps a backlog on disk, stream publishes to a log, riverbatch enqueues
+// River jobs, and otelsheaf reports metrics and traces.
+//
+// Buffers, batchers and scopes are safe for concurrent use. They hold no
+// goroutine or timer while idle, and work inside a testing/synctest bubble.
 package sheaf

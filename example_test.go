@@ -34,6 +34,36 @@ func Example() {
 	// [6]
 }
 
+// A batch that fails is retried, and Flush waits for it to land.
+func ExampleBuffer() {
+	ctx := context.Background()
+	replies := []error{errors.New("busy"), nil}
+	buf, err := sheaf.New(func(_ context.Context, batch []string) error {
+		reply := replies[0]
+		replies = replies[1:]
+		fmt.Println(batch, reply)
+		return reply
+	}, sheaf.Config[string]{MaxWait: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := buf.AddAll(ctx, "a", "b"); err != nil {
+		log.Fatal(err)
+	}
+	if err := buf.Flush(ctx); err != nil {
+		log.Fatal(err)
+	}
+	stats := buf.Stats()
+	fmt.Println("delivered:", stats.Delivered, "retries:", stats.Retries)
+	if err := buf.Close(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// [a b] busy
+	// [a b] <nil>
+	// delivered: 2 retries: 1
+}
+
 // What Close could not deliver comes back in its error.
 func ExampleBuffer_Close() {
 	ctx := context.Background()

@@ -8,7 +8,8 @@ import (
 
 // A Keyed buffer keeps a batch for each key. Each key has one batch under way
 // and keeps its order. Keys take turns at the handler, and one that is slow,
-// failing or full holds up no other. A key that holds nothing costs nothing.
+// failing or full holds up no other, short of the limits that they share. A key
+// that holds nothing costs nothing.
 type Keyed[K comparable, T any] struct {
 	sizeOf func(T) int
 	shell  shell[K, T]

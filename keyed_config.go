@@ -37,7 +37,7 @@ type KeyedConfig[K comparable, T any] struct {
 	Overflow Overflow
 
 	// MaxInFlight is the most handlers running at once, across keys. A key
-	// that pauses between attempts takes no place. Zero means 16.
+	// that pauses between attempts holds no slot. Zero means 16.
 	MaxInFlight int
 
 	Timeout time.Duration

@@ -44,7 +44,7 @@ func New(client Client, cfg Config) (*Batcher, error) {
 	return b, nil
 }
 
-// Add accepts a job for a later insert, and returns a handle to what River says
+// Add accepts a job for a later insert, and returns a result with what River says
 // of it: its row, with the ID, and whether it was skipped as a duplicate. The
 // context bounds only the wait for room. Add copies opts, which may be nil, but
 // args must stay unchanged until the job is inserted.

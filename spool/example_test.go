@@ -12,7 +12,7 @@ import (
 	"github.com/sheaf/sheaf/stream"
 )
 
-func Example() {
+func ExampleSpool() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
@@ -55,7 +55,7 @@ func appendTo(store stream.Store, name string) func(context.Context, []int) erro
 	}
 }
 
-// A store recognizes a repeat of the latest append from a producer, so a batch
+// A store recognises a repeat of the latest append from a producer, so a batch
 // that comes again after a crash is written once. This needs one batch in
 // flight, as is the default, and batches within the store's limits.
 func Example_exactlyOnce() {

@@ -39,6 +39,33 @@ func Example() {
 	// 2 "world"
 }
 
+// A receipt says how far the stream has come, and a reader can begin anywhere.
+func ExamplePublisher() {
+	ctx := context.Background()
+	store := stream.NewMemory()
+	scores, err := stream.NewPublisher(store, "scores", stream.JSON[int], stream.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := scores.Push(ctx, 10, 20, 30); err != nil {
+		log.Fatal(err)
+	}
+	receipt, err := scores.Flush(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for record, err := range stream.Read(ctx, store, "scores", stream.At(receipt.LastOffset)) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(record.Offset, string(record.Data))
+	}
+	if err := scores.Close(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output: 3 30
+}
+
 // With no codec, the caller encodes each batch.
 func ExamplePublisher_Take() {
 	ctx := context.Background()
