@@ -4,7 +4,8 @@
 //
 // The contenders of a row take turns, so a machine that drifts slows them all
 // alike, and every run must deliver exactly the items it was given. A missed
-// target is a result; only a failed run makes the exit status non-zero.
+// target is a result, and a row whose program is not installed is skipped; only
+// a failed run makes the exit status non-zero.
 //
 // To add a suite, write a file whose init function calls register.
 package main
@@ -15,6 +16,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime/pprof"
 	"slices"
@@ -27,6 +29,7 @@ type suite struct {
 	about   string   // printed above the table
 	columns []string // the headings of what each row's report returns
 	rows    []row
+	draw    func(byRow map[string]results) error // optional; called only after a run of the whole suite
 }
 
 // A row is one piece of work, which every contender does in turn.
@@ -124,6 +127,9 @@ func choose(opts options, names []string) ([]suite, error) {
 				rows = append(rows, r)
 			}
 		}
+		if len(rows) < len(s.rows) || opts.only != "" {
+			s.draw = nil
+		}
 		if s.rows = rows; len(rows) > 0 {
 			chosen = append(chosen, s)
 		}
@@ -146,11 +152,17 @@ func (s suite) run(opts options) error {
 	fmt.Printf("\n### %s\n\n%s\n", s.name, s.about)
 	compare := opts.only == ""
 	var summary, detail table
+	byRow := map[string]results{}
 	for _, r := range s.rows {
 		rs, err := r.measure(min(cmp.Or(r.runs, opts.runs), opts.runs), opts.runTime)
+		if errors.Is(err, exec.ErrNotFound) {
+			fmt.Printf("\nSkipped %q, for want of a program: %v\n", r.name, err)
+			continue
+		}
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", s.name, r.name, err)
 		}
+		byRow[r.name] = rs
 		if compare {
 			summary.add(r.name, s.columns, r.report(rs)...)
 		}
@@ -163,6 +175,9 @@ func (s suite) run(opts options) error {
 	}
 	if opts.verbose || !compare {
 		detail.print()
+	}
+	if s.draw != nil {
+		return s.draw(byRow)
 	}
 	return nil
 }

@@ -14,8 +14,7 @@ var rivalModules []string
 
 // printSetting says what the figures were measured on.
 func printSetting(runs int) {
-	fmt.Printf("Medians of %d interleaved runs on %s, %d cores, GOMAXPROCS %d, %s %s/%s.\n\n",
-		runs, processor(), runtime.NumCPU(), runtime.GOMAXPROCS(0), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	fmt.Printf("Medians of %d interleaved runs on %s.\n\n", runs, machine())
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, dep := range build.Deps {
 			if slices.Contains(rivalModules, dep.Path) {
@@ -23,6 +22,11 @@ func printSetting(runs int) {
 			}
 		}
 	}
+}
+
+func machine() string {
+	return fmt.Sprintf("%s, %d cores, GOMAXPROCS %d, %s %s/%s",
+		processor(), runtime.NumCPU(), runtime.GOMAXPROCS(0), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func processor() string {

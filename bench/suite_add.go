@@ -13,6 +13,8 @@ const groupSize = 64
 
 const percentShed metric = "% shed"
 
+var addProducers = []int{1, 2, 8, 64}
+
 func init() {
 	register(addSuite())
 	register(itemsSuite())
@@ -25,10 +27,11 @@ func addSuite() suite {
 		name: "add",
 		about: "`Add` of an int64, timed until the last item has been handled. " +
 			"The hand-written rival is a mutex and a slice.",
+		draw:    drawAdd,
 		columns: speedColumns,
 	}
 	for _, size := range []int{100, 1000} {
-		for _, producers := range []int{1, 2, 8, 64} {
+		for _, producers := range addProducers {
 			targets := []target{fasterThanLibraries(2.5)}
 			if producers == 1 {
 				targets = append(targets, withinBaseline(1.1))
@@ -40,6 +43,19 @@ func addSuite() suite {
 		}
 	}
 	return s
+}
+
+func drawAdd(byRow map[string]results) error {
+	var panels []panel
+	for _, producers := range addProducers {
+		rs := byRow[load[int64]{label: "int64", size: 100, producers: producers}.name()]
+		title := fmt.Sprint(producers, " producers")
+		if producers == 1 {
+			title = "1 producer"
+		}
+		panels = append(panels, panel{title, slices.Concat(rs.with(ours), rs.with(baseline), rs.with(library))})
+	}
+	return drawChart("Nanoseconds to add and handle an int64, in batches of 100", panels)
 }
 
 func itemsSuite() suite {

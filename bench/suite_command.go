@@ -66,7 +66,7 @@ func (t shellTool) run(n int) (figures, error) {
 		}
 		defer input.Close()
 		cmd := exec.Command(program, t[1:]...)
-		cmd.Stdin = input
+		cmd.Stdin, cmd.Dir = input, filepath.Dir(path)
 		start := time.Now()
 		out, err := cmd.Output()
 		f, lines := figures{nsPerItem: nsEach(start, n)}, 0

@@ -12,6 +12,7 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf/integration/testbed"
 )
@@ -34,7 +35,7 @@ func init() {
 				{"sheaf-Add", ours, jobInserts(batchedAdds)},
 				{"sheaf-Insert", ours, jobInserts(batchedInserts)},
 				{"Client.Insert", library, fewer(jobInserts(singleInserts))},
-				{"InsertMany", baseline, jobInserts(bareInsertMany)},
+				{"InsertMany", baseline, jobInserts(insertManyOf(jobBatch))},
 			},
 			report: goalReport(
 				goal{"sheaf-Add", "Client.Insert", 8}, goal{"sheaf-Add", "InsertMany", 0.8},
@@ -116,9 +117,9 @@ func (s jobSite) warmUp(ctx context.Context) (err error) {
 }
 
 // jobInserts times enqueue up to its last commit, and then reads the rows back.
-func jobInserts(enqueue enqueuer) runner {
+func jobInserts(enqueue enqueuer, middleware ...rivertype.Middleware) runner {
 	return func(n int) (figures, error) {
-		return onPostgres(new(river.Config), func(ctx context.Context, site jobSite) (figures, error) {
+		return onPostgres(&river.Config{Middleware: middleware}, func(ctx context.Context, site jobSite) (figures, error) {
 			start, err := enqueue(ctx, site.client, n)
 			if err != nil {
 				return nil, err

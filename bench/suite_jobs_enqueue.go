@@ -15,10 +15,10 @@ import (
 type enqueuer func(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error)
 
 // produceJobs shares the items among the producers, up to the first error.
-func produceJobs[Receipt any](ctx context.Context, n int, add func(context.Context, jobItem) (Receipt, error)) (time.Time, error) {
+func produceJobs[Receipt any](ctx context.Context, producers, n int, add func(context.Context, jobItem) (Receipt, error)) (time.Time, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	start := inParallel(jobProducers, n, func(from, to int) {
+	start := inParallel(producers, n, func(from, to int) {
 		for i := from; i < to; i++ {
 			if _, err := add(ctx, jobItemAt(i)); err != nil {
 				fail(err)
@@ -34,7 +34,7 @@ func withoutOpts[Receipt any](insert func(context.Context, river.JobArgs, *river
 }
 
 func singleInserts(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
-	return produceJobs(ctx, n, withoutOpts(client.Insert))
+	return produceJobs(ctx, jobProducers, n, withoutOpts(client.Insert))
 }
 
 func batchedAdds(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
@@ -42,7 +42,7 @@ func batchedAdds(ctx context.Context, client *river.Client[pgx.Tx], n int) (time
 	if err != nil {
 		return time.Time{}, err
 	}
-	start, err := produceJobs(ctx, n, withoutOpts(b.Add))
+	start, err := produceJobs(ctx, jobProducers, n, withoutOpts(b.Add))
 	return start, errors.Join(err, b.Close(ctx))
 }
 
@@ -51,7 +51,7 @@ func batchedInserts(ctx context.Context, client *river.Client[pgx.Tx], n int) (t
 	if err != nil {
 		return time.Time{}, err
 	}
-	start, err := produceJobs(ctx, n, withoutOpts(b.Insert))
+	start, err := produceJobs(ctx, jobProducers, n, withoutOpts(b.Insert))
 	return start, errors.Join(err, b.Close(ctx))
 }
 
@@ -60,22 +60,24 @@ func coalescedAdds(ctx context.Context, client *river.Client[pgx.Tx], n int) (ti
 	if err != nil {
 		return time.Time{}, err
 	}
-	start, err := produceJobs(ctx, n, c.Add)
+	start, err := produceJobs(ctx, jobProducers, n, c.Add)
 	return start, errors.Join(err, c.Close(ctx))
 }
 
-// bareInsertMany is one goroutine that has all the items in hand.
-func bareInsertMany(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
-	start := time.Now()
-	params := make([]river.InsertManyParams, 0, jobBatch)
-	for i := range n {
-		params = append(params, river.InsertManyParams{Args: jobItemAt(i)})
-		if len(params) == jobBatch || i == n-1 {
-			if _, err := client.InsertMany(ctx, params); err != nil {
-				return start, err
+// insertManyOf is one goroutine that has all the items in hand.
+func insertManyOf(size int) enqueuer {
+	return func(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+		start := time.Now()
+		params := make([]river.InsertManyParams, 0, size)
+		for i := range n {
+			params = append(params, river.InsertManyParams{Args: jobItemAt(i)})
+			if len(params) == size || i == n-1 {
+				if _, err := client.InsertMany(ctx, params); err != nil {
+					return start, err
+				}
+				params = params[:0]
 			}
-			params = params[:0]
 		}
+		return start, nil
 	}
-	return start, nil
 }

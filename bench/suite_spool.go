@@ -38,27 +38,27 @@ func init() {
 		rows: []row{{
 			name: "Add producers=256", items: 100_000,
 			contenders: []contender{
-				{"sheaf", ours, spooled(usual, 256, 1)},
-				{"sheaf-raw", ours, spooled(raw(usual), 256, 1)},
+				{"sheaf", ours, hundredBytes(256, 1).spooled(usual)},
+				{"sheaf-raw", ours, hundredBytes(256, 1).spooled(raw(usual))},
 				{"append+fsync", baseline, fewer(syncedAppends(256))},
-				{"DB.Batch", library, func(n int) (figures, error) { return boltWrites((*bolt.DB).Batch, 256, 1)(n / 10) }},
+				{"DB.Batch", library, func(n int) (figures, error) { return hundredBytes(256, 1).boltWrites((*bolt.DB).Batch)(n / 10) }},
 			},
 			report: goalReport(goal{"sheaf", "append+fsync", 50}, goal{"sheaf-raw", "append+fsync", 50}, goal{"sheaf", "DB.Batch", 3}),
 		}, {
 			name: "Add producers=1", items: 1000,
 			contenders: []contender{
-				{"sheaf", ours, spooled(usual, 1, 1)},
-				{"sheaf-zero", ours, spooled(spool.Config[string]{}, 1, 1)},
-				{"DB.Update", library, boltWrites((*bolt.DB).Update, 1, 1)},
+				{"sheaf", ours, hundredBytes(1, 1).spooled(usual)},
+				{"sheaf-zero", ours, hundredBytes(1, 1).spooled(spool.Config[string]{})},
+				{"DB.Update", library, hundredBytes(1, 1).boltWrites((*bolt.DB).Update)},
 			},
 			report: goalReport(goal{"sheaf", "DB.Update", 0.77}, goal{"sheaf-zero", "DB.Update", 0.77}),
 		}, {
 			name: "AddAll of 1000", items: 200_000,
 			contenders: []contender{
-				{"sheaf", ours, spooled(usual, 1, 1000)},
-				{"sheaf-raw", ours, spooled(raw(usual), 1, 1000)},
+				{"sheaf", ours, hundredBytes(1, 1000).spooled(usual)},
+				{"sheaf-raw", ours, hundredBytes(1, 1000).spooled(raw(usual))},
 				{"append+fsync", baseline, fewer(syncedAppends(1))},
-				{"DB.Update", library, boltWrites((*bolt.DB).Update, 1, 1000)},
+				{"DB.Update", library, hundredBytes(1, 1000).boltWrites((*bolt.DB).Update)},
 			},
 			report: goalReport(goal{"sheaf", "append+fsync", 200}, goal{"sheaf-raw", "append+fsync", 200}, goal{"sheaf-raw", "DB.Update", 0}),
 		}},
@@ -89,24 +89,38 @@ func inTempDir(run func(path string, n int) (figures, error)) runner {
 	}
 }
 
-func spooled(cfg spool.Config[string], producers, group int) runner {
+// A spoolLoad has each producer add groups of strings of so many bytes.
+type spoolLoad struct {
+	bytes, producers, group int
+	flaky                   bool // the handler fails every other attempt
+}
+
+func hundredBytes(producers, group int) spoolLoad {
+	return spoolLoad{bytes: 100, producers: producers, group: group}
+}
+
+func (l spoolLoad) spooled(cfg spool.Config[string]) runner {
 	return inTempDir(func(path string, n int) (figures, error) {
-		ctx, items := context.Background(), slices.Repeat([]string{string(letters(100))}, group)
+		ctx, items := context.Background(), slices.Repeat([]string{string(letters(l.bytes))}, l.group)
 		var bytes atomic.Uint64
+		var attempts flake
 		s, err := spool.Open(path, func(_ context.Context, batch []string) error {
+			if l.flaky && attempts.next() != nil {
+				return errDown
+			}
 			bytes.Add(texts.sum(batch))
 			return nil
 		}, cfg)
 		if err != nil {
 			return nil, err
 		}
-		start := inParallel(producers, n/group, func(from, to int) {
+		start := inParallel(l.producers, n/l.group, func(from, to int) {
 			for range to - from {
 				must(s.AddAll(ctx, items...))
 			}
 		})
 		err = s.Flush(ctx)
-		return figures{nsPerItem: nsEach(start, n)}, errors.Join(err, s.Close(ctx), expect("bytes", int(bytes.Load()), 100*n))
+		return figures{nsPerItem: nsEach(start, n)}, errors.Join(err, s.Close(ctx), expect("bytes", int(bytes.Load()), l.bytes*n))
 	})
 }
 
@@ -140,15 +154,15 @@ func syncedAppends(producers int) runner {
 }
 
 // boltWrites stores each group of items as one value.
-func boltWrites(write func(*bolt.DB, func(*bolt.Tx) error) error, producers, group int) runner {
+func (l spoolLoad) boltWrites(write func(*bolt.DB, func(*bolt.Tx) error) error) runner {
 	return inTempDir(func(path string, n int) (figures, error) {
 		db, err := bolt.Open(path, 0o600, nil)
 		if err != nil {
 			return nil, err
 		}
 		defer db.Close()
-		name, record, stored := []byte("log"), letters(100*group), uint64(0)
-		start := inParallel(producers, n/group, func(from, to int) {
+		name, record, stored := []byte("log"), letters(l.bytes*l.group), uint64(0)
+		start := inParallel(l.producers, n/l.group, func(from, to int) {
 			for range to - from {
 				must(write(db, func(tx *bolt.Tx) error {
 					log, err := tx.CreateBucketIfNotExists(name)
@@ -158,7 +172,7 @@ func boltWrites(write func(*bolt.DB, func(*bolt.Tx) error) error, producers, gro
 				}))
 			}
 		})
-		return figures{nsPerItem: nsEach(start, n)}, expect("records", int(stored)*group, n)
+		return figures{nsPerItem: nsEach(start, n)}, expect("records", int(stored)*l.group, n)
 	})
 }
 

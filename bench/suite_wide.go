@@ -66,9 +66,11 @@ func addTrials() []row {
 
 // slowly spins for 50 µs, since a sleep that short would take far longer.
 func slowly[T any](sum func([]T) uint64, batch []T) uint64 {
-	for start := time.Now(); time.Since(start) < 50*time.Microsecond; {
+	for start := time.Now(); ; {
+		if time.Since(start) >= 50*time.Microsecond {
+			return sum(batch)
+		}
 	}
-	return sum(batch)
 }
 
 // trial sets own against the mutex and the two libraries that lead the add suite.

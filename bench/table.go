@@ -41,6 +41,9 @@ func (t *table) addFigures(work string, r result) {
 }
 
 func (t *table) print() {
+	if len(t.lines) == 0 {
+		return
+	}
 	out := make([]string, 2+len(t.lines))
 	for _, c := range t.columns {
 		width := len(c)
