@@ -34,15 +34,16 @@ func TestSoak(t *testing.T) {
 	proxy := testbed.NewProxy(t, server.Addr())
 	idle := runtime.NumGoroutine()
 
-	// The first failure ends the run.
+	// The first failure ends the run, and later ones are only its echoes.
 	ctx, abort := context.WithTimeout(t.Context(), *soakTime+soakPatience)
 	var producing, following sync.WaitGroup
 	defer following.Wait()
 	defer producing.Wait()
 	defer abort()
+	var first sync.Once
 	check := func(err error) {
 		if err != nil {
-			t.Error(err)
+			first.Do(func() { t.Error(err) })
 			abort()
 		}
 	}
