@@ -85,7 +85,10 @@ func (k *Keyed[K, T]) TryAdd(key K, item T) error { return k.Add(noWait, key, it
 // AddAll is like [Buffer.AddAll], but under Block a group over the limits for
 // one key gets ErrTooLarge, since it could take the room of all the others.
 func (k *Keyed[K, T]) AddAll(ctx context.Context, key K, items ...T) error {
-	if !usable(key) {
+	switch {
+	case len(items) == 1:
+		return k.Add(ctx, key, items[0])
+	case !usable(key):
 		return k.shell.refuse(len(items), errUnusableKey)
 	}
 	return nameIfHalted(key, k.shell.addAll(ctx, key, items, k.sizeOf))

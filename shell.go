@@ -93,7 +93,7 @@ func (s *shell[K, T]) init(cfg engine.Config[T], h hooks[K, T]) error {
 	s.machine.Init(cfg)
 	s.alarm = alarm.New(s.ring)
 	if s.observer != nil {
-		s.unwatch = s.observer.Watch(s.snapshot)
+		s.observe(func() { s.unwatch = s.observer.Watch(s.snapshot) })
 	}
 	return nil
 }

@@ -47,9 +47,7 @@ func (s *shell[K, T]) addAll(ctx context.Context, key K, items []T, sizeOf func(
 	if s.keyed && !s.sheds && len(items) > 1 && g.Exceeds(s.keyLimit) && !s.inside(ctx) {
 		return s.refuse(len(items), fmt.Errorf("%w: the group is over MaxQueuedPerKey or MaxQueuedBytesPerKey", ErrTooLarge))
 	}
-	if !s.mu.TryLock() {
-		s.mu.LockPatiently()
-	}
+	s.lockPatiently()
 	if s.machine.Only.AppendGroup(g) {
 		s.mu.Unlock()
 		return nil
@@ -66,6 +64,12 @@ func (s *shell[K, T]) lockToAdd() (now engine.Time) {
 		s.mu.LockPatiently()
 	}
 	return now
+}
+
+func (s *shell[K, T]) lockPatiently() {
+	if !s.mu.TryLock() {
+		s.mu.LockPatiently()
+	}
 }
 
 // addOne is add for a single item.
@@ -106,7 +110,8 @@ func (s *shell[K, T]) add(ctx context.Context, key K, g *engine.Group[T]) error 
 }
 
 func (s *shell[K, T]) addShedding(key K, g *engine.Group[T]) error {
-	now := s.enter()
+	now := s.alarm.Now()
+	s.lockPatiently()
 	shed, notices, err := s.machine.AddShedding(s.machine.Lane(key), g, now)
 	unlogged := 0
 	if s.onDrop == nil && !s.answers {

@@ -44,7 +44,8 @@ func (s *shell[K, T]) notify(n *engine.Notice[K, T], guard func(func() error) er
 func (s *shell[K, T]) notifyAll(notices []*engine.Notice[K, T]) {
 	next := 0
 	noticed := func() {
-		s.machine.Noticed(notices[next], s.enter())
+		s.lockPatiently()
+		s.machine.Noticed(notices[next], 0) // It frees no runner, so it needs no time.
 		s.leave()
 		s.callbacks.Done()
 		next++

@@ -33,9 +33,14 @@ type Config struct {
 // add up, those of closed buffers included. It holds each buffer until that is
 // closed. A nil *Observer reports nothing.
 type Observer struct {
-	name   attribute.KeyValue
-	named  metric.MeasurementOption
-	span   string
+	name  attribute.KeyValue
+	named metric.MeasurementOption
+	span  string
+
+	// Made once, since each variadic call would allocate.
+	spanStart []trace.SpanStartOption
+	recording []metric.RecordOption
+
 	tracer trace.Tracer
 
 	size     metric.Int64Histogram
@@ -65,6 +70,7 @@ func New(name string, cfg Config) (*Observer, error) {
 		tracer: cmp.Or(cfg.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
 	}
 	o.named = with(o.name)
+	o.spanStart, o.recording = []trace.SpanStartOption{trace.WithAttributes(o.name)}, []metric.RecordOption{o.named}
 	var errs [4]error
 	o.size, errs[0] = meter.Int64Histogram("sheaf.batch.size", items, sizeBuckets,
 		metric.WithDescription("Items in a batch, at its first attempt."))
@@ -102,25 +108,27 @@ func (o *Observer) Attempt(ctx context.Context, a sheaf.Attempt) (_ context.Cont
 	if o == nil {
 		return ctx, nil
 	}
-	ctx, span := o.tracer.Start(ctx, o.span, trace.WithAttributes(
-		o.name, attribute.Int("sheaf.batch.size", a.Items), attribute.Bool("sheaf.attempt.retry", a.Retry)))
+	ctx, span := o.tracer.Start(ctx, o.span, o.spanStart...)
+	if span.IsRecording() {
+		span.SetAttributes(attribute.Int("sheaf.batch.size", a.Items), attribute.Bool("sheaf.attempt.retry", a.Retry))
+	}
 	if a.Retry {
 		o.retried.Add(ctx, int64(a.Items), o.named)
 	} else {
-		o.size.Record(ctx, int64(a.Items), o.named)
-		o.wait.Record(ctx, a.Waited.Seconds(), o.named)
+		o.size.Record(ctx, int64(a.Items), o.recording...)
+		o.wait.Record(ctx, a.Waited.Seconds(), o.recording...)
 	}
 	began := time.Now()
 	return ctx, func(err error) {
 		defer span.End()
-		took, attributes := time.Since(began), o.named
+		took, attributes := time.Since(began), o.recording
 		if kind := errorType(err, a.Items); kind != "" {
 			failure := attribute.String("error.type", kind)
-			attributes = with(o.name, failure)
+			attributes = []metric.RecordOption{with(o.name, failure)}
 			span.SetAttributes(failure)
 			span.SetStatus(codes.Error, "") // The error's text may quote an item or a key.
 		}
-		o.duration.Record(ctx, took.Seconds(), attributes)
+		o.duration.Record(ctx, took.Seconds(), attributes...)
 	}
 }
 

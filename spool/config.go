@@ -34,7 +34,7 @@ var (
 type Config[T any] struct {
 	// Encode and Decode, set together, turn items into records and back. Nil
 	// means JSON, which replaces the bytes of a string that are not UTF-8.
-	// Decode may keep the record.
+	// Encode must not reuse the record's memory, and Decode may keep it.
 	Encode func(item T) ([]byte, error)
 	Decode func(record []byte) (T, error)
 

@@ -71,7 +71,7 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 	l := s.writer.snapshot()
 	s.accepted.Store(int64(l.Next - l.Done.countBelow(l.Next)))
 	if cfg.Observer != nil {
-		s.unwatch = cfg.Observer.Watch(relay.snapshot)
+		s.callback(context.Background(), "the Observer", func(context.Context) { s.unwatch = cfg.Observer.Watch(relay.snapshot) })
 	}
 	s.feeder.start(s, l)
 	return s, nil
