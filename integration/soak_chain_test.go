@@ -110,10 +110,12 @@ func (c *soakChain) produce(ctx context.Context, producer int) (accepted int64) 
 
 // store is the keyed buffer's handler.
 func (c *soakChain) store(ctx context.Context, _ int, records [][]byte) error {
+	fails := c.unlucky()
+	panics := !fails && c.unlucky()
 	switch {
-	case c.unlucky():
+	case fails:
 		return errSoakInjected
-	case c.unlucky():
+	case panics:
 		panic(errSoakInjected)
 	case c.unlucky():
 		half := len(records) / 2
