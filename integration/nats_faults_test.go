@@ -154,9 +154,13 @@ func TestNATSComesBackWithFewerMessages(t *testing.T) {
 	n := testbed.NewNATS(t)
 	c := dialNATS(t, n.Addr(), natsstore.Config{}, nats.ReconnectWait(10*time.Millisecond))
 	restart := func(meanwhile func()) {
+		conn := c.js.Conn()
+		before := conn.Stats().Reconnects
 		n.Stop()
 		meanwhile()
 		c.must(n.Start())
+		// A store makes one attempt, which must not go into the old connection.
+		c.await("the reconnection", func() bool { return conn.Stats().Reconnects > before && conn.IsConnected() })
 	}
 	names, backup := []string{"overwritten", "shortened"}, t.TempDir()
 	for _, name := range names {

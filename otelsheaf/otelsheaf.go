@@ -108,7 +108,9 @@ func (o *Observer) Attempt(ctx context.Context, a sheaf.Attempt) (_ context.Cont
 	if o == nil {
 		return ctx, nil
 	}
-	ctx, span := o.tracer.Start(ctx, o.span, o.spanStart...)
+	traced, span := o.tracer.Start(ctx, o.span, o.spanStart...)
+	// An exemplar may keep its context, and the handler's leads to the whole buffer.
+	ctx = trace.ContextWithSpanContext(context.Background(), span.SpanContext())
 	if span.IsRecording() {
 		span.SetAttributes(attribute.Int("sheaf.batch.size", a.Items), attribute.Bool("sheaf.attempt.retry", a.Retry))
 	}
@@ -119,7 +121,7 @@ func (o *Observer) Attempt(ctx context.Context, a sheaf.Attempt) (_ context.Cont
 		o.wait.Record(ctx, a.Waited.Seconds(), o.recording...)
 	}
 	began := time.Now()
-	return ctx, func(err error) {
+	return traced, func(err error) {
 		defer span.End()
 		took, attributes := time.Since(began), o.recording
 		if kind := errorType(err, a.Items); kind != "" {
