@@ -1,20 +1,21 @@
 package sheaf
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/engine"
-	"github.com/sheaf/sheaf/internal/retry"
+	"github.com/sheaf/sheaf/internal/fields"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // Unlimited lifts MaxSize, MaxQueued or MaxQueuedBytes.
 const Unlimited = engine.Unlimited
+
+// NoTimeout is the Timeout that lets an attempt take as long as it will, unreported.
+const NoTimeout = engine.NoTimeout
 
 // Overflow says what an add does when the backlog is full.
 type Overflow int
@@ -79,7 +80,13 @@ type Config[T any] struct {
 	// the items in order.
 	MaxInFlight int
 
-	// Timeout cancels the context of an attempt. Zero means never.
+	// Timeout cancels the context of an attempt.
+	//
+	// Under Keep, zero means one minute. Each time that runs out it doubles, and
+	// it falls back when attempts are quick again, so a slow handler still
+	// finishes. Under the other policies a timeout could give items up, so zero
+	// means none. Either way an attempt that outlasts the minute, or what it has
+	// grown to, is reported with ErrSlow. See also NoTimeout.
 	Timeout time.Duration
 
 	// Retry describes one round of attempts at a batch.
@@ -90,7 +97,7 @@ type Config[T any] struct {
 	FailurePolicy FailurePolicy
 
 	// OnError is told of each failure that no Flush or Close is waiting to
-	// hear of. If it is nil, such failures are logged.
+	// hear of, and of slow attempts (ErrSlow). If it is nil, these are logged.
 	OnError func(ctx context.Context, err error)
 
 	// OnDrop takes over the items that are given up, shed or left at Close.
@@ -100,8 +107,9 @@ type Config[T any] struct {
 	// never cancelled, and with it they may add to their own buffer.
 	OnDrop func(ctx context.Context, items []T, reason error)
 
-	// Logger gets what no callback or flush does, but never the items.
-	// Nil means slog.Default().
+	// Logger gets what no callback or flush does, but never the items. Each kind
+	// of message is written at most once in 10 s, on a goroutine of its own, so
+	// the log may go through this very buffer. Nil means slog.Default().
 	Logger *slog.Logger
 
 	// Observer, if set, gets metrics and traces: see package otelsheaf.
@@ -112,83 +120,19 @@ type Config[T any] struct {
 	ReuseBatches bool
 }
 
-const (
-	defaultMaxSize        = 100
-	defaultMaxQueued      = 10_000
-	defaultMaxQueuedBytes = 256 << 20
-)
+// settingsOf takes from a Config or KeyedConfig all that is not code.
+func settingsOf[C any](cfg C) shell.Settings { return fields.Copy[shell.Settings](cfg) }
 
-var unlimited = engine.Limit{Items: Unlimited, Bytes: Unlimited}
-
-// resolve checks c and returns the engine's settings for it, as for a buffer
-// whose items are stored as S.
-func resolve[S, T any](c Config[T]) (engine.Config[S], error) {
-	policy, err := retry.Policy(c.Retry).Resolve()
-	if err != nil {
-		return engine.Config[S]{}, fmt.Errorf("sheaf: Retry.%w", err)
+// hooks returns the code in c.
+func (c Config[T]) hooks() shell.Hooks[shell.Unkeyed, T] {
+	h := shell.Hooks[shell.Unkeyed, T]{SizeOf: c.SizeOf, Observer: observing(c.Observer), Partial: findPartial}
+	if c.OnError != nil {
+		h.OnError = func(ctx context.Context, _ shell.Unkeyed, err error) { c.OnError(ctx, err) }
 	}
-	if err := c.validate(); err != nil {
-		return engine.Config[S]{}, err
+	if c.OnDrop != nil {
+		h.OnDrop = func(ctx context.Context, _ shell.Unkeyed, items []T, lost *engine.Tally) {
+			c.OnDrop(ctx, items, dropReason(items, lost))
+		}
 	}
-
-	batch := engine.Limit{Items: cmp.Or(c.MaxSize, defaultMaxSize), Bytes: cmp.Or(c.MaxBytes, Unlimited)}
-	usual := engine.Limit{Items: defaultMaxQueued, Bytes: Unlimited}
-	if batch.Items <= Unlimited/4 {
-		usual.Items = max(usual.Items, 4*batch.Items)
-	}
-	if c.SizeOf != nil {
-		usual.Bytes = defaultMaxQueuedBytes
-	}
-	backlog := engine.Limit{Items: cmp.Or(c.MaxQueued, usual.Items), Bytes: cmp.Or(c.MaxQueuedBytes, usual.Bytes)}
-	slots := cmp.Or(c.MaxInFlight, 1)
-	return engine.Config[S]{
-		Batch:     batch,
-		Backlog:   backlog,
-		Lane:      unlimited,
-		MaxWait:   c.MaxWait,
-		Runners:   slots,
-		LaneSlots: slots,
-		Overflow:  engine.Overflow(c.Overflow),
-		OnFailure: engine.FailurePolicy(cmp.Or(c.FailurePolicy, Keep)),
-		Retry:     policy,
-		Reuse:     c.ReuseBatches,
-		Spares:    usual.Items/batch.Items + min(slots, 1024) + 2,
-		DropHook:  c.OnDrop != nil,
-	}, nil
+	return h
 }
-
-func (c Config[T]) validate() error {
-	if err := cmp.Or(
-		notNegative("MaxSize", c.MaxSize),
-		notNegative("MaxWait", c.MaxWait),
-		notNegative("MaxBytes", c.MaxBytes),
-		notNegative("MaxQueued", c.MaxQueued),
-		notNegative("MaxQueuedBytes", c.MaxQueuedBytes),
-		notNegative("MaxInFlight", c.MaxInFlight),
-		notNegative("Timeout", c.Timeout),
-	); err != nil {
-		return err
-	}
-	switch {
-	case c.SizeOf == nil && c.MaxBytes != 0:
-		return errors.New("sheaf: MaxBytes needs SizeOf")
-	case c.SizeOf == nil && c.MaxQueuedBytes != 0 && c.MaxQueuedBytes != Unlimited:
-		return errors.New("sheaf: MaxQueuedBytes needs SizeOf")
-	case c.Overflow < Block || c.Overflow > DropNewest:
-		return fmt.Errorf("sheaf: Overflow is %d, not Block, DropOldest or DropNewest", c.Overflow)
-	case c.FailurePolicy < 0 || c.FailurePolicy > Halt:
-		return fmt.Errorf("sheaf: FailurePolicy is %d, not Keep, Discard or Halt", c.FailurePolicy)
-	case c.FailurePolicy == 0 && c.Retry.Attempts != 0:
-		return errors.New("sheaf: Retry.Attempts needs a FailurePolicy to say what follows the last attempt")
-	}
-	return nil
-}
-
-func notNegative[N int | time.Duration](field string, value N) error {
-	if value < 0 {
-		return fmt.Errorf("sheaf: %s is negative: %v", field, value)
-	}
-	return nil
-}
-
-var errNilHandler = errors.New("sheaf: handler is nil")

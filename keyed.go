@@ -4,15 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // A Keyed buffer keeps a batch for each key. Each key has one batch under way
 // and keeps its order. Keys take turns at the handler, and one that is slow,
-// failing or full holds up no other, short of the limits that they share. A key
-// that holds nothing costs nothing.
+// failing or full holds up no other. There may be any number of keys, since
+// those that hold nothing are forgotten.
 type Keyed[K comparable, T any] struct {
-	sizeOf func(T) int
-	shell  shell[K, T]
+	shell shell.Shell[K, T]
 }
 
 // A KeyedItem is an item that a [Keyed] buffer hands back, with its key.
@@ -41,12 +42,9 @@ func NewKeyed[K comparable, T any](handler func(ctx context.Context, key K, batc
 	if handler == nil {
 		return nil, errNilHandler
 	}
-	settings, err := cfg.resolve()
-	if err != nil {
-		return nil, err
-	}
-	k := &Keyed[K, T]{sizeOf: cfg.SizeOf}
-	if err := k.shell.init(settings, cfg.hooks(handler)); err != nil {
+	k, hooks := new(Keyed[K, T]), cfg.hooks()
+	hooks.Send = handler
+	if err := k.shell.Init(settingsOf(cfg), hooks); err != nil {
 		return nil, err
 	}
 	return k, nil
@@ -63,24 +61,14 @@ func usable[K comparable](key K) bool {
 // Add is like [Buffer.Add]. It waits or sheds if either the key's backlog or
 // the shared one is full.
 func (k *Keyed[K, T]) Add(ctx context.Context, key K, item T) error {
-	s, size := &k.shell, 0
 	if !usable(key) {
-		return s.refuse(1, errUnusableKey)
+		return k.shell.Refuse(1, errUnusableKey)
 	}
-	if k.sizeOf != nil {
-		if size = k.sizeOf(item); !s.allows(size) {
-			return s.refuseSize(size, 1)
-		}
-	}
-	if now := s.lockToAdd(); !s.machine.Append(key, item, size, now) {
-		return nameIfHalted(key, s.addOne(ctx, key, item, size))
-	}
-	s.mu.Unlock()
-	return nil
+	return k.shell.AddMeasured(ctx, key, item)
 }
 
 // TryAdd is like Add, but returns ErrFull where Add would wait.
-func (k *Keyed[K, T]) TryAdd(key K, item T) error { return k.Add(noWait, key, item) }
+func (k *Keyed[K, T]) TryAdd(key K, item T) error { return k.Add(shell.NoWait, key, item) }
 
 // AddAll is like [Buffer.AddAll], but under Block a group over the limits for
 // one key gets ErrTooLarge, since it could take the room of all the others.
@@ -89,23 +77,24 @@ func (k *Keyed[K, T]) AddAll(ctx context.Context, key K, items ...T) error {
 	case len(items) == 1:
 		return k.Add(ctx, key, items[0])
 	case !usable(key):
-		return k.shell.refuse(len(items), errUnusableKey)
+		return k.shell.Refuse(len(items), errUnusableKey)
 	}
-	return nameIfHalted(key, k.shell.addAll(ctx, key, items, k.sizeOf))
+	return k.shell.AddAll(ctx, key, items)
 }
 
-func nameIfHalted[K comparable](key K, err error) error {
-	if err != nil && errors.Is(err, ErrHalted) {
-		return &KeyError[K]{key, err}
+// Deliver is like [Buffer.Deliver], with the limits of AddAll and errors as for Flush.
+func (k *Keyed[K, T]) Deliver(ctx context.Context, key K, items ...T) error {
+	if !usable(key) {
+		return k.shell.Refuse(len(items), errUnusableKey)
 	}
-	return err
+	return undelivered(k.shell.Deliver(ctx, key, items), withKey)
 }
 
 // Flush is like [Buffer.Flush] on every key: it returns when each has drained
 // or cannot move. The error is an *UndeliveredError[KeyedItem[K, T]] that wraps
 // a *KeyError for each key that failed.
 func (k *Keyed[K, T]) Flush(ctx context.Context) error {
-	return undelivered(k.shell.flush(ctx, nil), withKey)
+	return undelivered(k.shell.Flush(ctx, nil), withKey)
 }
 
 // FlushKey is like Flush for one key.
@@ -117,48 +106,44 @@ func (k *Keyed[K, T]) FlushKey(ctx context.Context, key K) error {
 	if !usable(key) {
 		return errUnusableKey
 	}
-	return undelivered(k.shell.flush(ctx, &key), withKey)
+	return undelivered(k.shell.Flush(ctx, &key), withKey)
 }
 
 // Close is like [Buffer.Close], with errors as for Flush. Healthy keys drain
 // while others are stuck.
 func (k *Keyed[K, T]) Close(ctx context.Context) error {
-	return undelivered(k.shell.close(ctx), withKey)
+	return undelivered(k.shell.Close(ctx), withKey)
 }
 
 // Cancel is like [Buffer.Cancel] on every key.
-func (k *Keyed[K, T]) Cancel() []KeyedItem[K, T] { return cancel(&k.shell, nil, withKey) }
+func (k *Keyed[K, T]) Cancel() []KeyedItem[K, T] { return exported(k.shell.Cancel(nil), withKey) }
 
 // CancelKey is like [Buffer.Cancel] on one key.
 func (k *Keyed[K, T]) CancelKey(key K) []T {
 	if !usable(key) {
 		return nil
 	}
-	return cancel(&k.shell, &key, itself)
+	return exported(k.shell.Cancel(&key), itself)
 }
 
 // Resume ends the halt of every key.
-func (k *Keyed[K, T]) Resume() { k.shell.resume(nil) }
+func (k *Keyed[K, T]) Resume() { k.shell.Resume(nil) }
 
 // ResumeKey ends the halt of one key.
 func (k *Keyed[K, T]) ResumeKey(key K) {
 	if usable(key) {
-		k.shell.resume(&key)
+		k.shell.Resume(&key)
 	}
 }
 
 // Halted returns the keys that are halted.
-func (k *Keyed[K, T]) Halted() []K {
-	k.shell.mu.Lock()
-	defer k.shell.mu.Unlock()
-	return k.shell.machine.Halted()
-}
+func (k *Keyed[K, T]) Halted() []K { return k.shell.Halted() }
 
 // Len returns the number of items waiting, under all keys.
 func (k *Keyed[K, T]) Len() int { return int(k.Stats().Queued) }
 
 // Pending reports whether any item is waiting or under way.
-func (k *Keyed[K, T]) Pending() bool { return k.shell.pending() }
+func (k *Keyed[K, T]) Pending() bool { return k.shell.Pending() }
 
 // Stats returns the accounts of all keys together.
-func (k *Keyed[K, T]) Stats() Stats { return k.shell.stats() }
+func (k *Keyed[K, T]) Stats() Stats { return Stats(k.shell.Stats()) }

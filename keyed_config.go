@@ -1,15 +1,13 @@
 package sheaf
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // KeyedConfig holds the settings of a [Keyed] buffer. A field without a comment
@@ -22,7 +20,8 @@ type KeyedConfig[K comparable, T any] struct {
 
 	// MaxQueued and MaxQueuedBytes bound the backlogs of all keys together.
 	// When more than MaxInFlight keys are pausing or halted, the batches of
-	// the further ones count too.
+	// the further ones count too. Once the keys that are failing hold half,
+	// only their adds wait or shed.
 	MaxQueued      int
 	MaxQueuedBytes int
 
@@ -37,7 +36,11 @@ type KeyedConfig[K comparable, T any] struct {
 	Overflow Overflow
 
 	// MaxInFlight is the most handlers running at once, across keys. A key
-	// that pauses between attempts holds no slot. Zero means 16.
+	// that pauses between attempts holds no slot, and keys whose last attempt
+	// failed take at most half of the slots, rounded up.
+	//
+	// Zero means 16, but is no hard limit: an attempt that has run for a second
+	// makes room for another key, up to 256 at once.
 	MaxInFlight int
 
 	Timeout time.Duration
@@ -53,48 +56,15 @@ type KeyedConfig[K comparable, T any] struct {
 	ReuseBatches bool
 }
 
-const defaultKeyedInFlight = 16
-
-func (c KeyedConfig[K, T]) resolve() (engine.Config[T], error) {
-	settings, err := resolve[T](Config[T]{
-		MaxSize: c.MaxSize, MaxWait: c.MaxWait, MaxBytes: c.MaxBytes, SizeOf: c.SizeOf,
-		MaxQueued: c.MaxQueued, MaxQueuedBytes: c.MaxQueuedBytes, Overflow: c.Overflow,
-		MaxInFlight: cmp.Or(c.MaxInFlight, defaultKeyedInFlight), Timeout: c.Timeout,
-		Retry: c.Retry, FailurePolicy: c.FailurePolicy, ReuseBatches: c.ReuseBatches,
-	})
-	if err != nil {
-		return settings, err
+// hooks returns the code in c.
+func (c KeyedConfig[K, T]) hooks() shell.Hooks[K, T] {
+	h := shell.Hooks[K, T]{
+		SizeOf: c.SizeOf, OnError: c.OnError, Observer: observing(c.Observer), Partial: findPartial,
+		Blame: func(key K, err error) error { return &KeyError[K]{key, err} },
 	}
-	if c.SizeOf == nil && c.MaxQueuedBytesPerKey != 0 && c.MaxQueuedBytesPerKey != Unlimited {
-		return settings, errors.New("sheaf: MaxQueuedBytesPerKey needs SizeOf")
-	}
-	items, itemsErr := keyShare("MaxQueued", c.MaxQueuedPerKey, settings.Backlog.Items, settings.Batch.Items)
-	bytes, bytesErr := keyShare("MaxQueuedBytes", c.MaxQueuedBytesPerKey, settings.Backlog.Bytes, c.MaxBytes)
-	settings.Keyed, settings.LaneSlots, settings.Lane = true, 1, engine.Limit{Items: items, Bytes: bytes}
-	settings.DropHook = c.OnDrop != nil
-	return settings, cmp.Or(itemsErr, bytesErr)
-}
-
-// keyShare returns how much of the shared limit in the named field one key may use.
-func keyShare(field string, asked, shared, batch int) (int, error) {
-	switch {
-	case asked > shared && asked != Unlimited:
-		return 0, fmt.Errorf("sheaf: %sPerKey (%d) is more than %s (%d)", field, asked, field, shared)
-	case asked != 0:
-		return asked, notNegative(field+"PerKey", asked)
-	case shared == Unlimited:
-		return Unlimited, nil
-	case batch == Unlimited:
-		batch = 0
-	}
-	return max(shared/10, min(batch, shared/2), 1), nil
-}
-
-func (c KeyedConfig[K, T]) hooks(handler func(context.Context, K, []T) error) hooks[K, T] {
-	h := hooks[K, T]{send: handler, onError: c.OnError, timeout: c.Timeout, logger: c.Logger, observer: c.Observer}
 	if c.OnDrop != nil {
-		h.onDrop = func(ctx context.Context, n *engine.Notice[K, T]) {
-			c.OnDrop(ctx, n.Key, n.Items, dropReason(n, n.Items))
+		h.OnDrop = func(ctx context.Context, key K, items []T, lost *engine.Tally) {
+			c.OnDrop(ctx, key, items, dropReason(items, lost))
 		}
 	}
 	return h

@@ -1,13 +1,10 @@
 package sheaf
 
 import (
-	"cmp"
 	"context"
-	"log/slog"
 	"time"
 
-	"github.com/sheaf/sheaf/internal/cause"
-	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // An Observer sees inside buffers, for metrics and traces. Package otelsheaf has
@@ -44,34 +41,27 @@ type Attempt struct {
 	Waited time.Duration // since the batch's first item was accepted
 }
 
-func (s *shell[K, T]) snapshot() Snapshot {
-	now := s.enter()
-	defer s.mu.Unlock()
-	stats, failures := s.machine.Stats(), s.machine.Failures()
-	return Snapshot{
-		Stats: Stats(stats), Oldest: time.Duration(max(now-s.machine.Oldest(), 0)),
-		Permanent: failures.Permanent, Exhausted: stats.Failed - failures.Permanent - failures.Abandoned, Abandoned: failures.Abandoned,
+// observed presents a shell to an Observer.
+type observed struct{ to Observer }
+
+func observing(o Observer) shell.Observer {
+	if o == nil {
+		return nil
 	}
+	return observed{o}
 }
 
-// sendObserved is send between the observer's two calls.
-func (s *shell[K, T]) sendObserved(ctx context.Context, f *engine.Flight[K, T]) (err error) {
-	var ended func(error)
-	s.observe(func() {
-		var derived context.Context
-		derived, ended = s.observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, time.Duration(s.alarm.Now() - f.Since)})
-		ctx = cmp.Or(derived, ctx)
+func (o observed) Watch(snapshot func() shell.Snapshot) (closed func()) {
+	return o.to.Watch(func() Snapshot {
+		s := snapshot()
+		permanent, abandoned := s.Failures.Permanent, s.Failures.Abandoned
+		return Snapshot{
+			Stats: Stats(s.Stats), Oldest: s.Oldest,
+			Permanent: permanent, Exhausted: s.Stats.Failed - permanent - abandoned, Abandoned: abandoned,
+		}
 	})
-	if ended != nil {
-		defer s.observe(func() { ended(err) })
-	}
-	err = cause.ErrGoexit // unless the handler returns
-	return cause.Protect(func() error { return s.send(ctx, f.Key, f.Items) })
 }
 
-// observe keeps an observer's panic from affecting any item.
-func (s *shell[K, T]) observe(call func()) {
-	if err := cause.Protect(func() error { call(); return nil }); err != nil {
-		s.log(slog.LevelError, "sheaf: the Observer did not return", nil, slog.Any("error", err))
-	}
+func (o observed) Attempt(ctx context.Context, a shell.Attempt) (_ context.Context, ended func(error)) {
+	return o.to.Attempt(ctx, Attempt(a))
 }

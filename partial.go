@@ -7,13 +7,17 @@ import (
 	"slices"
 
 	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // A PartialError is what a handler returns when only some items of a batch
 // failed. The others count as delivered and are never sent again. Items whose
 // error is permanent are given up, and the rest are retried together.
 //
-// It is used by pointer, and found through wrapping.
+// It is used by pointer, and found through wrapping. Another error that is joined
+// to it, such as that of a commit, fails the items that it does not list, and
+// leaves them in doubt.
 type PartialError struct {
 	// Errs holds errors by index into this attempt's batch. An item with no
 	// entry, or a nil one, was delivered, so an empty map means success.
@@ -43,55 +47,35 @@ func (e *PartialError) Is(target error) bool {
 	return false
 }
 
+func findPartial(err error) (errs map[int]error, ok bool) {
+	partial, ok := err.(*PartialError) //nolint:errorlint // The caller does the unwrapping.
+	if partial == nil {
+		return nil, ok
+	}
+	return partial.Errs, true
+}
+
 // ItemErrors reads a handler's error for a batch of n items as a buffer does. It
 // returns an error for each item, or nil for one that counts as delivered. It
 // is for code that wraps a handler.
-func ItemErrors(err error, n int) []error {
-	errs := make([]error, n)
-	if err == nil {
-		return errs
-	}
-	if failure := (attemptError{err: err, items: n}).judge(); failure != nil {
-		for i, fate := range failure.Fates {
-			errs[i] = fate.Err
-		}
-	}
-	return errs
-}
+func ItemErrors(err error, n int) []error { return shell.ItemErrors(findPartial, err, n) }
 
-// Split marks a handler's error as the fault of an item that the handler cannot
-// name. The batch is then tried as two halves, in order, without a pause and
-// each with a round of its own, down to the single item at fault, which is
-// given up. The mark is found through wrapping. Split(nil) is nil.
+// Split marks a handler's error as perhaps the fault of an item that the handler
+// cannot name. The batch is then tried as two halves, in order, without a pause
+// and each with a round of its own, down to single items.
+//
+// An outage makes every item fail too, so one is given up only on evidence: it
+// fails alone, another item is then delivered, and it fails alone again. That
+// other item comes from the same batch or, under Keep, from the backlog, and so
+// may overtake one that succeeds later. Without evidence FailurePolicy applies.
+// Under Halt nothing overtakes.
+//
+// Split(backoff.Permanent(err)) says that the handler is sure: an item that fails
+// alone is given up at once. Otherwise a timeout or a network error is an ordinary
+// failure, even with this mark. The mark is found through wrapping. Split(nil) is nil.
 func Split(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &splitError{err}
-}
-
-type splitError struct{ error }
-
-func (e *splitError) Unwrap() error { return e.error }
-
-// An actedOnError wraps marks that have been followed, so that a handler which
-// returns it is not taken to speak of its own batch.
-type actedOnError struct{ error }
-
-func (e *actedOnError) Unwrap() error { return e.error }
-
-// instructions finds the marks with which a handler speaks about its own batch.
-func instructions(err error) (partials []*PartialError, split bool) {
-	cause.Walk(err, func(err error) (descend bool) {
-		switch mark := err.(type) { //nolint:errorlint // Walk does the unwrapping.
-		case *PartialError:
-			partials = append(partials, mark)
-		case *splitError:
-			split = true
-		case itemHolder, *cause.Panic, *actedOnError:
-			return false // What these wrap was said of some other batch.
-		}
-		return true
-	})
-	return partials, split
+	return marks.Split(err)
 }

@@ -8,7 +8,7 @@ type Stats struct {
 	Delivered int64 // items that the handler confirmed
 	Failed    int64 // items given up after a failure, or left at Close
 	Dropped   int64 // items shed from a full backlog
-	Canceled  int64 // items removed by Cancel
+	Canceled  int64 // items removed by Cancel, or withdrawn by a Do that stopped waiting
 	Queued    int64 // items waiting now
 	Sending   int64 // items under way now, pauses included
 

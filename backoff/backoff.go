@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
 	"github.com/sheaf/sheaf/internal/retry"
 )
 
@@ -54,7 +55,7 @@ func Do[T any](ctx context.Context, p Policy, f func(context.Context) (T, error)
 			return result, err
 		}
 		select {
-		case <-time.After(max(policy.Pause(attempt), retry.Asked(err))):
+		case <-time.After(max(policy.Pause(attempt), marks.Read(err).Pause)):
 		case <-ctx.Done():
 		}
 	}
@@ -67,18 +68,19 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return retry.Permanent(err)
+	return marks.Permanent(err)
 }
 
 // IsPermanent reports whether err carries the mark of Permanent.
-func IsPermanent(err error) bool { return retry.IsPermanent(err) }
+func IsPermanent(err error) bool { return marks.Read(err).Permanent }
 
-// RetryAfter marks err with a pause that the destination asked for. The next
-// attempt comes no sooner, whatever the Policy's Max and whoever flushes. The
-// mark is found through wrapping. RetryAfter(d, nil) is nil.
+// RetryAfter marks err with a pause that the destination asked for. No attempt
+// starts sooner, at this batch or any other of the buffer or key, whatever the
+// Policy's Max and whoever flushes. The mark is found through wrapping.
+// RetryAfter(d, nil) is nil.
 func RetryAfter(d time.Duration, err error) error {
 	if err == nil {
 		return nil
 	}
-	return retry.After(d, err)
+	return marks.After(d, err)
 }

@@ -61,8 +61,8 @@ func NewDebouncer[In, Out any](f func(In) Out, cfg DebounceConfig) (*Debouncer[I
 		return nil, fmt.Errorf("pace: MaxWait (%v) is shorter than Wait (%v)", cfg.MaxWait, cfg.Wait)
 	}
 	d := new(Debouncer[In, Out])
-	timing := engine.PacerConfig{Window: cfg.Wait, MaxWait: cmp.Or(cfg.MaxWait, time.Duration(engine.Never)), Debounce: true}
-	if err := d.pacer.init(f, timing, cmp.Or(cfg.Edge, Trailing), cfg.Logger); err != nil {
+	t := timing{Window: cfg.Wait, MaxWait: cmp.Or(cfg.MaxWait, time.Duration(engine.Never)), Debounce: true}
+	if err := d.pacer.init(f, t, cmp.Or(cfg.Edge, Trailing), cfg.Logger); err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -111,7 +111,7 @@ func NewThrottler[In, Out any](f func(In) Out, cfg ThrottleConfig) (*Throttler[I
 		return nil, fmt.Errorf("pace: Interval is %v, and must be positive", cfg.Interval)
 	}
 	t := new(Throttler[In, Out])
-	if err := t.pacer.init(f, engine.PacerConfig{Window: cfg.Interval}, cmp.Or(cfg.Edge, Both), cfg.Logger); err != nil {
+	if err := t.pacer.init(f, timing{Window: cfg.Interval}, cmp.Or(cfg.Edge, Both), cfg.Logger); err != nil {
 		return nil, err
 	}
 	return t, nil

@@ -1,7 +1,6 @@
 package pace
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,18 +8,19 @@ import (
 	"github.com/sheaf/sheaf/internal/alarm"
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/journal"
 	"github.com/sheaf/sheaf/internal/lock"
 )
 
-// A pacer gives an engine.Pacer a lock and a clock. It is all there is to a
+// A pacer gives a machine a lock and a clock. It is all there is to a
 // Debouncer or a Throttler, and [Debouncer] documents its methods.
 type pacer[In, Out any] struct {
-	f        func(In) Out
-	logger   *slog.Logger
-	debounce bool
+	f         func(In) Out
+	needsTime bool
+	journal   journal.Journal
 
 	mu       lock.Mutex
-	machine  engine.Pacer[In]
+	machine  machine[In]
 	latest   Out
 	alarm    alarm.Alarm
 	finished chan struct{} // closed when the current run ends, if anyone waits
@@ -28,28 +28,27 @@ type pacer[In, Out any] struct {
 	closeErr error
 }
 
-func (p *pacer[In, Out]) init(f func(In) Out, timing engine.PacerConfig, edge Edge, logger *slog.Logger) error {
+func (p *pacer[In, Out]) init(f func(In) Out, t timing, edge Edge, logger *slog.Logger) error {
 	switch {
 	case f == nil:
 		return errNilFunc
 	case edge < Leading || edge > Both:
 		return fmt.Errorf("pace: Edge is %d, not Leading, Trailing or Both", edge)
 	}
-	timing.Leading, timing.Trailing = edge != Trailing, edge != Leading
-	p.f, p.logger, p.debounce = f, logger, timing.Debounce
-	p.machine.PacerConfig = timing
+	t.Leading, t.Trailing = edge != Trailing, edge != Leading
+	p.f, p.needsTime = f, t.needsTime()
+	p.journal.Name, p.journal.Logger = "pace", logger
+	p.machine.timing = t
 	p.alarm = alarm.New(p.ring)
 	return nil
 }
 
 func (p *pacer[In, Out]) Call(in In) Out {
 	var now engine.Time
-	if p.debounce {
+	if p.needsTime {
 		now = p.alarm.Now()
 	}
-	if !p.mu.TryLock() {
-		p.mu.LockPatiently()
-	}
+	p.mu.LockBriefly()
 	if p.closed != nil || p.machine.Absorb(in, now) {
 		latest := p.latest
 		p.mu.Unlock()
@@ -58,14 +57,15 @@ func (p *pacer[In, Out]) Call(in In) Out {
 	if now = p.alarm.Now(); p.machine.Call(in, now) {
 		return p.run(now, false)
 	}
-	return p.leave()
+	return p.unlock()
 }
 
 // run is called with the lock and releases it. It runs the pending call, if
 // the machine lets it, and returns the latest result.
 func (p *pacer[In, Out]) run(now engine.Time, flush bool) (out Out) {
 	in, started := p.machine.Start(now, flush)
-	if out = p.leave(); !started {
+	out = p.unlock()
+	if !started {
 		return out
 	}
 	defer func() {
@@ -76,13 +76,13 @@ func (p *pacer[In, Out]) run(now engine.Time, flush bool) (out Out) {
 			close(p.finished)
 			p.finished = nil
 		}
-		p.leave()
+		p.unlock()
 	}()
 	return p.f(in)
 }
 
-// leave sets the timer, releases the lock and returns the latest result.
-func (p *pacer[In, Out]) leave() Out {
+// unlock sets the timer, releases the lock and returns the latest result.
+func (p *pacer[In, Out]) unlock() Out {
 	defer p.mu.Unlock()
 	if deadline := p.machine.Deadline(); deadline == engine.Never || p.closed != nil {
 		p.alarm.Stop()
@@ -104,7 +104,7 @@ func (p *pacer[In, Out]) ring() {
 
 func (p *pacer[In, Out]) logPanic(err error) {
 	if err != nil {
-		cmp.Or(p.logger, slog.Default()).Error("pace: the function did not return", "error", err)
+		p.journal.Log(journal.Entry{Level: slog.LevelError, Message: "the function did not return", Err: err})
 	}
 }
 
@@ -125,7 +125,7 @@ func (p *pacer[In, Out]) Flush() Out {
 func (p *pacer[In, Out]) Cancel() {
 	p.mu.Lock()
 	p.machine.Cancel()
-	p.leave()
+	p.unlock()
 }
 
 func (p *pacer[In, Out]) Pending() bool {
@@ -144,10 +144,11 @@ func (p *pacer[In, Out]) Close(ctx context.Context) error {
 			close(p.closed)
 		}
 	}
-	p.leave()
+	p.unlock()
 	if !cause.Await(ctx, p.closed) {
 		return cause.Ended(ctx)
 	}
+	p.journal.Drain()
 	return p.closeErr
 }
 

@@ -7,6 +7,8 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/journal"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // A Batcher inserts jobs many at a time, in the order they were added. A job
@@ -19,6 +21,7 @@ import (
 // a timeout, it counts as an outage and holds up the jobs behind.
 type Batcher struct {
 	batcher *sheaf.Batcher[*entry, *rivertype.JobInsertResult]
+	journal journal.Journal
 }
 
 // New returns a batcher over client, which is usually a *river.Client.
@@ -37,7 +40,7 @@ func New(client Client, cfg Config) (*Batcher, error) {
 			results[i] = e.result
 		}
 		return results, nil
-	}, batching[*entry](cfg))
+	}, batching[*entry](cfg, &b.journal))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +68,7 @@ func (b *Batcher) Insert(ctx context.Context, args river.JobArgs, opts *river.In
 	if err != nil {
 		return nil, err
 	}
-	return b.batcher.DoNow(ctx, e)
+	return b.batcher.DoNow(shell.Regardless(ctx), e)
 }
 
 // Flush is like [sheaf.Buffer.Flush]. Its error is a
@@ -78,6 +81,7 @@ func (b *Batcher) Flush(ctx context.Context) error {
 // left, in a *sheaf.UndeliveredError[river.InsertManyParams]. It refuses the
 // adds of insert hooks too, so call Flush first if a hook adds jobs.
 func (b *Batcher) Close(ctx context.Context) error {
+	defer b.journal.Drain()
 	return handBack(b.batcher.Close(ctx), (*entry).params)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // CoalescerConfig holds the settings of a [Coalescer]. The zero value is ready
@@ -43,6 +44,7 @@ type Coalescer[In river.JobArgs, Out any] struct {
 	inserter inserter
 	poller   *poller
 	opts     river.InsertOpts
+	journal  journal.Journal
 }
 
 type item[In river.JobArgs] struct {
@@ -85,7 +87,7 @@ func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig)
 	if c.poller, err = newPoller(client, cmp.Or(cfg.PollInterval, defaultPollInterval)); err != nil {
 		return nil, err
 	}
-	settings := batching[*item[In]](cfg.Config)
+	settings := batching[*item[In]](cfg.Config, &c.journal)
 	settings.MaxBytes = cmp.Or(cfg.MaxBytes, defaultMaxBytes) - envelopeBytes + len(",")
 	settings.SizeOf = func(it *item[In]) int { return len(it.encoded) + len(",") }
 	if c.batcher, err = sheaf.NewBatcher(c.enqueue, settings); err != nil {
@@ -142,6 +144,7 @@ func (c *Coalescer[In, Out]) Flush(ctx context.Context) error {
 // Close is like [sheaf.Buffer.Close]. Its error hands back the items that are
 // left, in a *sheaf.UndeliveredError[In]. Handles go on working afterwards.
 func (c *Coalescer[In, Out]) Close(ctx context.Context) error {
+	defer c.journal.Drain()
 	return handBack(c.batcher.Close(ctx), (*item[In]).export)
 }
 

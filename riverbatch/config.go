@@ -21,6 +21,8 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/fields"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // Client is the part of a *river.Client that this package uses.
@@ -67,19 +69,18 @@ const (
 	defaultTimeout = 30 * time.Second
 )
 
-func batching[T any](c Config) sheaf.Config[T] {
-	if c.OnError == nil {
-		// A sheaf.Batcher trusts its callers to read their results. Ours need not.
-		c.OnError = func(ctx context.Context, err error) {
-			cmp.Or(c.Logger, slog.Default()).ErrorContext(ctx, "riverbatch: insert failed", "error", err)
-		}
+// batching returns the settings for the batcher behind c, which logs to log.
+func batching[T any](c Config, log *journal.Journal) sheaf.Config[T] {
+	cfg := fields.Copy[sheaf.Config[T]](c)
+	cfg.MaxWait, cfg.Timeout = cmp.Or(c.MaxWait, defaultMaxWait), cmp.Or(c.Timeout, defaultTimeout)
+	cfg.Retry.Attempts, cfg.FailurePolicy = cmp.Or(c.Retry.Attempts, 5), sheaf.Keep
+
+	// A sheaf.Batcher trusts its callers to read their results. Ours need not.
+	log.Name, log.Logger = "riverbatch", c.Logger
+	cfg.OnError = func(ctx context.Context, err error) {
+		log.Report(ctx, c.OnError, journal.Entry{Level: slog.LevelError, Message: "insert failed", Err: err})
 	}
-	c.Retry.Attempts = cmp.Or(c.Retry.Attempts, 5)
-	return sheaf.Config[T]{
-		MaxSize: c.MaxSize, MaxWait: cmp.Or(c.MaxWait, defaultMaxWait), MaxQueued: c.MaxQueued,
-		Timeout: cmp.Or(c.Timeout, defaultTimeout), Retry: c.Retry, FailurePolicy: sheaf.Keep,
-		OnError: c.OnError, Logger: c.Logger, Observer: c.Observer,
-	}
+	return cfg
 }
 
 // handBack restates the error of a Flush or Close in the caller's item type.

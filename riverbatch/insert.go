@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -13,10 +12,12 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // An inserter makes one attempt at a time. Its errors steer the engine: Split
-// where a job may be at fault, and any other to have the same jobs tried again.
+// where a job is at fault, and any other to have the same jobs tried again.
 type inserter struct {
 	client  Client
 	dialect dialect
@@ -35,7 +36,8 @@ func (in *inserter) insert(ctx context.Context, entries []*entry) error {
 		return err
 	}
 	for slices.ContainsFunc(entries, unanswered) {
-		err := protect(func() error { return in.insertOnce(ctx, entries) })
+		// A job whose hook or encoder panics must not block those behind it.
+		err := cause.Protect(func() error { return in.insertOnce(ctx, entries) })
 		if err == nil {
 			continue
 		}
@@ -46,7 +48,7 @@ func (in *inserter) insert(ctx context.Context, entries []*entry) error {
 			for _, e := range entries {
 				e.doubt = nil
 			}
-			return sheaf.Split(err)
+			return sheaf.Split(backoff.Permanent(err))
 		}
 		// An error of River's or a hook's, or a broken connection in a guise that
 		// we do not know. A job is blamed only if the database answers meanwhile,
@@ -55,7 +57,7 @@ func (in *inserter) insert(ctx context.Context, entries []*entry) error {
 			return errors.Join(err, lookupErr)
 		}
 		if first := entries[0]; slices.ContainsFunc(entries, unanswered) && (len(entries) > 1 || first.suspect) {
-			return sheaf.Split(err)
+			return sheaf.Split(backoff.Permanent(err))
 		}
 		entries[0].suspect = true
 	}
@@ -106,14 +108,4 @@ func (in *inserter) insertOnce(ctx context.Context, entries []*entry) error {
 		}
 	}
 	return nil
-}
-
-// protect keeps a job whose hook or encoder panics from blocking those behind it.
-func protect(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("riverbatch: panic: %v\n\n%s", value, debug.Stack())
-		}
-	}()
-	return f()
 }

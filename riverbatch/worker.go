@@ -29,6 +29,7 @@ type Worker[In river.JobArgs, Out any] struct {
 // whose error is backoff.Permanent or river.JobCancel is not retried, and once
 // no others are left, the job ends as cancelled. The job is snoozed if every
 // item to be retried has a river.JobSnooze; backoff.RetryAfter has no effect.
+// After a Split, the items that fail alone are retried unless it is Permanent too.
 //
 // Answers are stored when an attempt ends. If the process dies during one, work
 // gets that attempt's items again.
@@ -95,7 +96,7 @@ func (w *Worker[In, Out]) attempt(ctx context.Context, encoded []json.RawMessage
 func (w *Worker[In, Out]) run(ctx context.Context, items []In) ([]sheaf.Result[Out], error) {
 	batcher, err := sheaf.NewBatcher(func(_ context.Context, items []In) ([]Out, error) {
 		return w.work(ctx, items)
-	}, sheaf.Config[In]{MaxSize: sheaf.Unlimited})
+	}, sheaf.Config[In]{MaxSize: sheaf.Unlimited, Timeout: sheaf.NoTimeout})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // Close refuses further adds, flushes, and closes the file. If ctx has a
@@ -22,8 +23,9 @@ func (s *Spool[T]) Close(ctx context.Context) error {
 		return s.awaitClose(ctx)
 	}
 	defer close(s.closed)
+	defer s.journal.Drain()
 	if s.unwatch != nil {
-		defer s.callback(ctx, "the Observer", func(context.Context) { s.unwatch() })
+		defer s.journal.Call("the Observer", s.unwatch)
 	}
 	reported := s.lossesReported()
 	s.beginClose()
@@ -71,14 +73,8 @@ const (
 )
 
 func (s *Spool[T]) awaitClose(ctx context.Context) error {
-	select {
-	case <-s.closed:
-	case <-ctx.Done():
+	if !cause.Await(ctx, s.closed) {
+		return cause.Ended(ctx)
 	}
-	select {
-	case <-s.closed:
-		return s.outcome
-	default:
-		return ctx.Err()
-	}
+	return s.outcome
 }

@@ -95,13 +95,3 @@ func (c Config[T]) resolve() (Config[T], error) {
 	c.MaxQueuedBytes = cmp.Or(c.MaxQueuedBytes, defaultMaxQueuedBytes)
 	return c, nil
 }
-
-func (c *Config[T]) report(ctx context.Context, err error) {
-	if c.OnError != nil {
-		c.OnError(ctx, err)
-	} else {
-		c.log().ErrorContext(ctx, "spool: failure", "error", err)
-	}
-}
-
-func (c *Config[T]) log() *slog.Logger { return cmp.Or(c.Logger, slog.Default()) }

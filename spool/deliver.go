@@ -1,13 +1,18 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/fields"
+	"github.com/sheaf/sheaf/internal/journal"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // A BatchID names one choice of items from one spool. It is the same for each
@@ -36,11 +41,12 @@ type record[T any] struct {
 }
 
 func (s *Spool[T]) makeBuffers(observer sheaf.Observer) (err error) {
-	cfg := sheaf.Config[record[T]]{
-		MaxSize: s.cfg.MaxSize, MaxWait: s.cfg.MaxWait, MaxBytes: s.cfg.MaxBytes, MaxInFlight: s.cfg.MaxInFlight,
-		SizeOf:    func(r record[T]) int { return r.size },
-		MaxQueued: sheaf.Unlimited, MaxQueuedBytes: sheaf.Unlimited, // the feeder bounds them
-		Retry: s.cfg.Retry, FailurePolicy: s.cfg.FailurePolicy, OnDrop: s.drop, Logger: s.cfg.Logger, Observer: observer, ReuseBatches: true,
+	cfg := fields.Copy[sheaf.Config[record[T]]](s.cfg)
+	cfg.SizeOf = func(r record[T]) int { return r.size }
+	cfg.MaxQueued, cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited // The feeder bounds them.
+	cfg.OnDrop, cfg.Observer, cfg.ReuseBatches = s.drop, observer, true
+	if cfg.Timeout != 0 {
+		cfg.Timeout = sheaf.NoTimeout // It is deliver that applies it, so as not to count the disk's time.
 	}
 	if s.cfg.OnError != nil {
 		cfg.OnError = s.report
@@ -49,8 +55,21 @@ func (s *Spool[T]) makeBuffers(observer sheaf.Observer) (err error) {
 		return err
 	}
 	cfg.MaxSize, cfg.MaxBytes, cfg.MaxWait = sheaf.Unlimited, 0, 0
-	s.replay, err = sheaf.New(s.deliver, cfg)
+	s.replay, err = sheaf.New(s.deliverAgain, cfg)
 	return err
+}
+
+// deliverAgain is the handler of the replay buffer. No later item comes into
+// that, so a record that is suspected of a fault could wait there for evidence
+// for ever. It moves to the live buffer instead.
+func (s *Spool[T]) deliverAgain(ctx context.Context, records []record[T]) error {
+	err := s.deliver(ctx, records)
+	if err == nil || len(records) > 1 || cmp.Or(s.cfg.FailurePolicy, sheaf.Keep) != sheaf.Keep || !shell.SuspectsItem(err) {
+		return err
+	}
+	s.moved.Add(1)
+	s.feeder.moveToLive(records[0])
+	return nil
 }
 
 func split[T any](records []record[T]) (items []T, numbers set) {
@@ -68,15 +87,15 @@ func (s *Spool[T]) deliver(ctx context.Context, records []record[T]) error {
 		return sheaf.ErrClosed // Closing a buffer starts a batch, which belongs to the next Open.
 	}
 	items, numbers := split(records)
-	ctx, leave := s.enter(ctx)
-	defer leave()
+	ctx, returned := s.enter(ctx)
+	defer returned()
 	id := BatchID{s.feeder.id, s.writer.claim(numbers)}
 	// With more waiting, the commit must not; otherwise it may as well share one.
 	if err := s.persist(ctx, s.live.Len() > 0 || s.flushing()); err != nil {
 		return err
 	}
 	ctx = context.WithValue(ctx, batchKey{}, id)
-	if s.cfg.Timeout > 0 {
+	if s.cfg.Timeout != 0 && s.cfg.Timeout != sheaf.NoTimeout {
 		var stop context.CancelFunc
 		ctx, stop = context.WithTimeout(ctx, s.cfg.Timeout)
 		defer stop()
@@ -153,33 +172,29 @@ func (s *Spool[T]) drop(ctx context.Context, records []record[T], reason error) 
 		s.settle(records, numbers)
 	}()
 	if s.cfg.OnDrop == nil {
-		s.cfg.log().ErrorContext(ctx, "spool: items given up", "count", len(items), "error", loss.Err)
-	} else {
-		s.callback(ctx, "OnDrop", func(ctx context.Context) {
-			s.cfg.OnDrop(ctx, items, &sheaf.UndeliveredError[T]{Count: loss.Count, InDoubt: loss.InDoubt, Items: items, Err: loss.Err})
-		})
+		s.journal.Log(journal.Entry{Level: slog.LevelError, Message: "items given up", Count: len(items), Err: loss.Err})
+		return
 	}
+	ctx, returned := s.enter(ctx)
+	defer returned()
+	s.journal.Call("OnDrop", func() {
+		s.cfg.OnDrop(ctx, items, &sheaf.UndeliveredError[T]{Count: loss.Count, InDoubt: loss.InDoubt, Items: items, Err: loss.Err})
+	})
 }
 
 func (s *Spool[T]) report(ctx context.Context, err error) {
-	s.callback(ctx, "OnError", func(ctx context.Context) { s.cfg.report(ctx, err) })
+	ctx, returned := s.enter(ctx)
+	defer returned()
+	s.journal.Report(ctx, s.cfg.OnError, journal.Entry{Level: slog.LevelError, Message: "failure", Err: err})
 }
 
-func (s *Spool[T]) callback(ctx context.Context, name string, call func(context.Context)) {
-	ctx, leave := s.enter(ctx)
-	defer leave()
-	if err := protect(func() error { call(ctx); return nil }); err != nil {
-		s.cfg.log().ErrorContext(ctx, "spool: "+name+" did not return", "error", err)
-	}
-}
-
-// enter marks ctx as that of a call from s, until leave.
-func (s *Spool[T]) enter(ctx context.Context) (marked context.Context, leave func()) {
-	left := new(atomic.Bool)
-	return context.WithValue(ctx, s, left), func() { left.Store(true) }
+// enter marks ctx as that of a call from s, until returned is called.
+func (s *Spool[T]) enter(ctx context.Context) (marked context.Context, returned func()) {
+	ended := new(atomic.Bool)
+	return context.WithValue(ctx, s, ended), func() { ended.Store(true) }
 }
 
 func (s *Spool[T]) inside(ctx context.Context) bool {
-	left, ok := ctx.Value(s).(*atomic.Bool)
-	return ok && !left.Load()
+	ended, ok := ctx.Value(s).(*atomic.Bool)
+	return ok && !ended.Load()
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // A feeder keeps the buffers supplied with a few batches from the file.
@@ -29,6 +30,9 @@ type feeder[T any] struct {
 	skip     set     // done or claimed when the file was opened
 	next     uint64  // the live buffer has been given the records before it
 	replayed set     // the claim that is being replayed, if one is
+
+	suspects []record[T] // see moveToLive
+	moved    set         // those that the live buffer has been given
 }
 
 // A window of fewer items would cost a read for every few.
@@ -61,6 +65,27 @@ func (f *feeder[T]) release(items, bytes int) {
 	f.wake()
 }
 
+// moveToLive takes back a replayed record, to be the live buffer's first.
+func (f *feeder[T]) moveToLive(r record[T]) {
+	f.mu.Lock()
+	f.suspects = append(f.suspects, r)
+	f.mu.Unlock()
+	f.release(1, r.size)
+}
+
+// giveSuspects keeps each in a batch of its own, so that its ID holds.
+func (f *feeder[T]) giveSuspects() {
+	slices.SortFunc(f.suspects, func(a, b record[T]) int { return cmp.Compare(a.number, b.number) })
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, r := range f.suspects {
+		f.give(f.spool.live, []record[T]{r}) // Under Keep it is never halted.
+		_ = f.spool.live.Flush(ended)        // only for the boundary that it leaves
+		f.moved = f.moved.extend(span{r.number, r.number + 1})
+	}
+	f.suspects = nil
+}
+
 func (f *feeder[T]) failure() error {
 	if err := f.broken.Load(); err != nil {
 		return *err
@@ -90,9 +115,9 @@ func (f *feeder[T]) progress() (*sheaf.Buffer[record[T]], set) {
 	case f.replayed != nil:
 		return f.spool.replay, f.replayed
 	case f.next == 0:
-		return f.spool.live, nil
+		return f.spool.live, f.moved
 	}
-	return f.spool.live, set{{0, f.next}}
+	return f.spool.live, f.moved.union(set{{0, f.next}})
 }
 
 // feed tops the buffers up.
@@ -144,6 +169,9 @@ func (f *feeder[T]) replayNext() error {
 func (f *feeder[T]) fillLive() error {
 	s := f.spool
 	f.replayed = nil
+	if len(f.suspects) > 0 {
+		f.giveSuspects()
+	}
 	l := s.writer.snapshot()
 	from, items, bytes := f.next, f.items.Load(), f.bytes.Load()
 	// A commit may delete records to skip at any time, but none after one that is not done.
@@ -176,7 +204,7 @@ func (f *feeder[T]) fillLive() error {
 func (f *feeder[T]) decode(frames []frame) (records []record[T], err error) {
 	cfg := &f.spool.cfg
 	records = make([]record[T], 0, len(frames))
-	if err := protect(func() error {
+	if err := cause.Protect(func() error {
 		for _, fr := range frames {
 			item, err := cfg.Decode(fr.record)
 			if err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // A Spool is a [sheaf.Buffer] whose backlog is a file. Delivery is at least
@@ -18,6 +19,7 @@ type Spool[T any] struct {
 	handler func(context.Context, []T) error
 	writer  *writer
 	feeder  feeder[T]
+	journal journal.Journal
 
 	// live batches the records as they come. replay sends the batches that were
 	// under way when the file was last used, whatever the limits are now.
@@ -37,6 +39,7 @@ type Spool[T any] struct {
 	refused   atomic.Int64
 	givenUp   atomic.Int64
 	delivered atomic.Int64
+	moved     atomic.Int64 // from replay to live, and so started twice
 
 	mu       sync.Mutex
 	flushes  map[*context.CancelCauseFunc]uint64 // how to end each that is waiting, and where its records end
@@ -56,6 +59,7 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 		return nil, err
 	}
 	s := &Spool[T]{cfg: cfg, handler: handler, closed: make(chan struct{}), flushes: map[*context.CancelCauseFunc]uint64{}}
+	s.journal.Name, s.journal.Logger = "spool", cfg.Logger
 	var observer sheaf.Observer
 	relay := &relay[T]{spool: s}
 	if cfg.Observer != nil {
@@ -71,7 +75,7 @@ func Open[T any](path string, handler func(ctx context.Context, batch []T) error
 	l := s.writer.snapshot()
 	s.accepted.Store(int64(l.Next - l.Done.countBelow(l.Next)))
 	if cfg.Observer != nil {
-		s.callback(context.Background(), "the Observer", func(context.Context) { s.unwatch = cfg.Observer.Watch(relay.snapshot) })
+		s.journal.Call("the Observer", func() { s.unwatch = cfg.Observer.Watch(relay.snapshot) })
 	}
 	s.feeder.start(s, l)
 	return s, nil
@@ -182,7 +186,7 @@ func (s *Spool[T]) Pending() bool {
 // accepted, and what it holds after Close as queued.
 func (s *Spool[T]) Stats() sheaf.Stats {
 	// Later stages are read first, so that no difference is negative.
-	delivered, givenUp := s.delivered.Load(), s.givenUp.Load()
+	delivered, givenUp, moved := s.delivered.Load(), s.givenUp.Load(), s.moved.Load()
 	live, replay := s.live.Stats(), s.replay.Stats()
 	stats := sheaf.Stats{
 		Accepted: s.accepted.Load(), Delivered: delivered, Failed: givenUp,
@@ -190,7 +194,7 @@ func (s *Spool[T]) Stats() sheaf.Stats {
 		BySize: live.BySize, ByBytes: live.ByBytes, ByFlush: live.ByFlush + replay.ByFlush, ByTime: live.ByTime + replay.ByTime,
 	}
 	if !s.stopping.Load() {
-		started := live.Accepted - live.Queued + replay.Accepted - replay.Queued
+		started := live.Accepted - live.Queued + replay.Accepted - replay.Queued - moved
 		stats.Sending = started - delivered - givenUp
 	}
 	stats.Queued = stats.Accepted - stats.Delivered - stats.Failed - stats.Sending

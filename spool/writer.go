@@ -23,14 +23,15 @@ type writer struct {
 	ledger ledger
 }
 
-// ride is how long news of delivery waits for an add to share a commit with.
-const ride = time.Millisecond
+// newsWait is how long news of delivery waits for an add to share a commit with.
+const newsWait = time.Millisecond
 
 func newWriter(path string, limit int64, added func()) (*writer, error) {
 	w := &writer{added: added}
 	var err error
 	w.commits, err = sheaf.NewBatcher(w.commit, sheaf.Config[[][]byte]{
-		MaxSize: sheaf.Unlimited, MaxWait: ride, MaxQueued: sheaf.Unlimited, // room bounds them
+		MaxSize: sheaf.Unlimited, MaxWait: newsWait, Timeout: sheaf.NoTimeout,
+		MaxQueued: sheaf.Unlimited, // room bounds them
 	})
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/retry"
 )
 
@@ -94,13 +93,4 @@ func (c Config) resolve() (Config, error) {
 	c.Retry.Max = cmp.Or(c.Retry.Max, max(longestPause, c.Retry.Initial))
 	c.Retry.Initial = cmp.Or(c.Retry.Initial, min(firstPause, c.Retry.Max))
 	return c, checkName("producer", c.Producer)
-}
-
-func (c *Config) notify(failure error) {
-	if err := cause.Protect(func() error {
-		c.OnError(context.Background(), failure)
-		return nil
-	}); err != nil {
-		cmp.Or(c.Logger, slog.Default()).Error("stream: OnError did not return", "error", err)
-	}
 }

@@ -5,22 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/fields"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // A Publisher writes values to one stream, in order and in batches. Its first
 // failure is final: it writes nothing more, so that the stream has no gap.
 // It is safe for concurrent use, and can be a member of a sheaf.Scope.
 type Publisher[T any] struct {
-	buffer *sheaf.Buffer[T]
-	codec  Codec[T]
-	pump   *pump[T] // instead of a codec
-	limits Limits
+	buffer  *sheaf.Buffer[T]
+	codec   Codec[T]
+	pump    *pump[T] // instead of a codec
+	limits  Limits
+	journal journal.Journal
 
 	// ended is done once nothing more will be written. Its cause is the failure,
 	// or ErrDone.
@@ -77,14 +81,14 @@ func NewPublisher[T any](store Store, name string, codec Codec[T], cfg Config) (
 		p.pump = new(pump[T])
 		p.codec = p.pump.encode
 	}
-	settings := sheaf.Config[T]{
-		MaxSize: cfg.MaxSize, MaxWait: cfg.MaxWait, MaxQueued: cfg.MaxQueued, Logger: cfg.Logger, Observer: cfg.Observer,
-		Retry: cfg.pacing(), FailurePolicy: sheaf.Halt, OnDrop: p.keep,
-	}
+	p.journal.Name, p.journal.Logger = "stream", cfg.Logger
+	settings := fields.Copy[sheaf.Config[T]](cfg)
+	settings.Retry, settings.FailurePolicy, settings.OnDrop = cfg.pacing(), sheaf.Halt, p.keep
+	settings.Timeout = sheaf.NoTimeout // Timeout is for each call to the store, and a pump may take its time.
 	if cfg.OnError != nil {
 		settings.OnError = func(context.Context, error) {
 			// Not in the buffer's callback, for which Unwritten and Close would wait.
-			go cfg.notify(context.Cause(p.ended))
+			go p.journal.Call("OnError", func() { cfg.OnError(context.Background(), context.Cause(p.ended)) })
 		}
 	}
 	if p.buffer, err = sheaf.New(p.handle, settings); err != nil {
@@ -150,10 +154,15 @@ func (p *Publisher[T]) Close(ctx context.Context) error {
 	if err := p.shut(ctx); !p.failed.Load() {
 		return err
 	}
-	if _, err := p.finalReceipt(); !p.reported.Load() {
-		return err
+	receipt, err := p.finalReceipt()
+	if p.reported.Load() {
+		return nil
 	}
-	return nil
+	if err != nil && ctx.Err() != nil { // The error of a deferred Close is seldom read.
+		p.journal.Log(journal.Entry{Level: slog.LevelError, Message: "values left unwritten at Close", Count: int(receipt.Unwritten), Err: context.Cause(p.ended)})
+		p.journal.Drain()
+	}
+	return err
 }
 
 // Seal closes the publisher and then ends the stream, even an empty one, so

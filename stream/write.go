@@ -3,11 +3,12 @@ package stream
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/cause"
-	"github.com/sheaf/sheaf/internal/retry"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // handle is the buffer's handler: one attempt at what is left of a batch.
@@ -23,11 +24,12 @@ func (p *Publisher[T]) handle(ctx context.Context, values []T) (err error) {
 		return nil
 	}); broken != nil {
 		err = backoff.Permanent(broken)
+		p.journal.Log(journal.Entry{Level: slog.LevelError, Message: "the codec or store panicked", Err: broken})
 	}
 	if returned = true; err == nil {
 		return nil
 	}
-	if retry.IsPermanent(err) && ctx.Err() == nil { // or Close has a better reason to give
+	if backoff.IsPermanent(err) && ctx.Err() == nil { // or Close has a better reason to give
 		p.fail(err)
 	}
 	// A PartialError even for the whole batch, so that no mark in a codec's or

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/spool"
 )
 
@@ -63,7 +64,7 @@ func (c *command) run(ctx context.Context, lines []string) error {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return failf(exitBatch, "%s: timed out after %v", c.command[0], c.timeout)
 	case errors.Is(err, syscall.E2BIG) && len(lines) > 1: // It has not run, and the system allows less than most.
-		return sheaf.Split(failf(exitBatch, "%s: %w", c.command[0], err))
+		return sheaf.Split(backoff.Permanent(failf(exitBatch, "%s: %w", c.command[0], err)))
 	}
 	return failf(exitBatch, "%s: %w", c.command[0], err)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type queue interface {
 func openQueue(c *command, failed func(error)) (queue, error) {
 	maxBytes, _ := c.limits()
 	retry := backoff.Policy{Attempts: c.attempts}
+	timeout := cmp.Or(c.timeout, sheaf.NoTimeout)
 	quiet := slog.New(slog.DiscardHandler) // run says it all
 	onError := func(_ context.Context, err error) { failed(err) }
 	if c.spool == "" {
@@ -31,7 +33,7 @@ func openQueue(c *command, failed func(error)) (queue, error) {
 		return sheaf.New(c.run, sheaf.Config[string]{
 			MaxSize: c.size, MaxWait: c.wait, MaxBytes: maxBytes, SizeOf: func(line string) int { return len(line) },
 			MaxQueued: min(c.size, sheaf.Unlimited-backlogLines) + backlogLines, MaxQueuedBytes: min(maxBytes, sheaf.Unlimited-backlogBytes) + backlogBytes,
-			MaxInFlight: c.parallel, Timeout: c.timeout, Retry: retry, FailurePolicy: sheaf.Halt,
+			MaxInFlight: c.parallel, Timeout: timeout, Retry: retry, FailurePolicy: sheaf.Halt,
 			OnError: onError, Logger: quiet, ReuseBatches: true,
 		})
 	}
@@ -39,7 +41,7 @@ func openQueue(c *command, failed func(error)) (queue, error) {
 		Encode:  func(line string) ([]byte, error) { return []byte(line), nil },
 		Decode:  func(record []byte) (string, error) { return string(record), nil },
 		MaxSize: c.size, MaxWait: c.wait, MaxBytes: maxBytes,
-		MaxInFlight: c.parallel, Timeout: c.timeout, Retry: retry, FailurePolicy: sheaf.Halt,
+		MaxInFlight: c.parallel, Timeout: timeout, Retry: retry, FailurePolicy: sheaf.Halt,
 		OnError: onError, Logger: quiet,
 	})
 	if errors.Is(err, spool.ErrDamaged) {

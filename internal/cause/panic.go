@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 )
 
 // ErrGoexit stands for user code that ended its goroutine.
@@ -13,7 +14,7 @@ var ErrGoexit = errors.New("runtime.Goexit was called")
 func Protect(f func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = &Panic{value, debug.Stack()}
+			err = &PanicError{value, debug.Stack()}
 		}
 	}()
 	return f()
@@ -31,15 +32,22 @@ func Isolate(f func() error) error {
 	return err
 }
 
-// A Panic is the error for user code that panicked.
-type Panic struct {
-	value any
-	stack []byte
+// A PanicError is the error for user code that panicked.
+type PanicError struct {
+	// Value is what was passed to panic.
+	Value any
+
+	// Stack is the panicking goroutine's stack, as debug.Stack formats it.
+	Stack []byte
 }
 
-func (p *Panic) Error() string { return fmt.Sprintf("panic: %v\n\n%s", p.value, p.stack) }
+// Error returns one line without the stack, since the text may reach a client.
+func (p *PanicError) Error() string {
+	return "panic: " + strings.Join(strings.Fields(fmt.Sprint(p.Value)), " ")
+}
 
-func (p *Panic) Unwrap() error {
-	err, _ := p.value.(error)
+// Unwrap returns Value if that is an error.
+func (p *PanicError) Unwrap() error {
+	err, _ := p.Value.(error)
 	return err
 }

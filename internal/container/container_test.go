@@ -40,9 +40,9 @@ type task struct {
 	entry Entry[task]
 }
 
-func TestAgendaYieldsTheLowestRank(t *testing.T) {
+func TestPriorityQueueYieldsTheLowestRank(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
-	var a Agenda[task]
+	var a PriorityQueue[task]
 	tasks, present := make([]task, 300), map[*task]bool{}
 	for step := range 20_000 {
 		task := &tasks[random.IntN(len(tasks))]
@@ -99,8 +99,8 @@ func TestListKeepsOrderThroughRemovals(t *testing.T) {
 	}
 }
 
-func TestStockHoldsSparesUntilReleased(t *testing.T) {
-	var s Stock[*[64]byte]
+func TestFreeListHoldsSparesUntilReleased(t *testing.T) {
+	var s FreeList[*[64]byte]
 	spare := new([64]byte)
 	watched := weak.Make(spare)
 	s.Put(spare, 1)

@@ -11,6 +11,9 @@ type Link[E any] struct {
 	owner      *E // nil while in no list
 }
 
+// Linked reports whether the element is in a list.
+func (l *Link[E]) Linked() bool { return l.owner != nil }
+
 // A List is a queue that never allocates, and that can be left from any place.
 type List[E any] struct {
 	first, last *Link[E]
@@ -26,6 +29,14 @@ func (l *List[E]) Front() *E {
 		return nil
 	}
 	return l.first.owner
+}
+
+// Back returns the last element, or nil.
+func (l *List[E]) Back() *E {
+	if l.last == nil {
+		return nil
+	}
+	return l.last.owner
 }
 
 // Push adds e at the back, unless it is in the list already.

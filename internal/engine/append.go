@@ -1,40 +1,25 @@
 package engine
 
-// Most adds only lengthen a lane's open batch and call for no decision. Each
-// step therefore ends by working out how far that batch may grow, and adds
-// within that allowance go straight into it, to be counted later.
+// This is the fast path. Most adds only lengthen a lane's open chunk and call
+// for no decision. Each step therefore ends by working out how far that chunk
+// may grow, and adds within that allowance go straight into it.
 
-// AppendUnsized accepts an item of size zero if the allowance permits.
-// Otherwise it changes nothing, and the caller goes on with Add. It is not for
-// a Keyed or Stamped machine.
-func (l *Lane[K, T]) AppendUnsized(item T) bool {
-	n := len(l.open.items)
-	if n >= l.allowance.Items || n >= cap(l.open.items) {
+// AppendPlain accepts an item if the allowance permits. Otherwise it changes
+// nothing, and the caller goes on with Admit. It is only for a machine that is
+// neither Keyed nor Sized, and is small enough to be inlined.
+func (m *Machine[K, T]) AppendPlain(item T) bool {
+	n := len(m.only.open.items)
+	if n >= m.only.allowance.Items || n >= cap(m.only.open.items) {
 		return false
 	}
-	l.open.items = l.open.items[:n+1]
-	l.open.items[n] = item
+	m.only.open.items = m.only.open.items[:n+1]
+	m.only.open.items[n] = item
 	return true
 }
 
-// AppendGroup is Append for a group. It is not for a Keyed machine.
-func (l *Lane[K, T]) AppendGroup(g *Group[T]) bool {
-	extent := g.extent()
-	if l.stamps.Len() > 0 || extent.Items > min(l.allowance.Items, cap(l.open.items))-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
-		return false
-	}
-	l.open.items = append(l.open.items, g.Items...)
-	l.openBytes += extent.Bytes
-	return true
-}
-
-// Stamped reports whether the machine needs the time of each item.
-func (m *Machine[K, T]) Stamped() bool { return m.cfg.Overflow == DropOldest }
-
-// Append is AppendUnsized for any item and machine. Only a Stamped one looks
-// at now.
-func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
-	l := &m.Only
+// Append is AppendPlain for any machine.
+func (m *Machine[K, T]) Append(key K, item T, size int) bool {
+	l := &m.only
 	if m.cfg.Keyed {
 		if l = m.lanes.byKey[key]; l == nil || m.room.Items <= 1 || size >= m.room.Bytes {
 			return false
@@ -49,11 +34,14 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 	}
 	l.open.items = l.open.items[:n+1]
 	l.open.items[n] = item
-	l.openBytes += size
-	if m.Stamped() {
-		*l.stamps.Push() = stamp{max(now, m.now), size, m.accepted}
+	if l.sized {
+		l.openBytes += size
+		*l.sizes.Push() = size
 	}
-	if m.cfg.Keyed { // the lanes share their room, so this cannot wait
+	if m.cfg.Keyed { // The lanes share their room, so counting cannot wait.
+		if l.stamps.Len() > 0 {
+			*l.stamps.Push() = stamp{1, m.now, m.accepted}
+		}
 		m.room.Items--
 		m.room.Bytes -= size
 		l.add(1, size)
@@ -63,27 +51,53 @@ func (m *Machine[K, T]) Append(key K, item T, size int, now Time) bool {
 	return true
 }
 
-// begin starts every call. It counts what was appended since the last one, and
-// keeps time from going back when callers read the clock out of turn.
-func (m *Machine[K, T]) begin(now Time) {
-	m.now = max(m.now, now)
-	if l := &m.Only; len(l.open.items) > m.counted.Items {
-		n, bytes := len(l.open.items)-m.counted.Items, l.openBytes-m.counted.Bytes
-		l.add(n, bytes)
-		m.load.add(n, bytes)
-		m.accepted += int64(n)
-		m.counted = Limit{len(l.open.items), l.openBytes}
+// appendGroup is Append for a group, on a machine that is not Keyed.
+func (m *Machine[K, T]) appendGroup(g *Group[T], extent Limit) bool {
+	l := &m.only
+	if extent.Items > min(l.allowance.Items, cap(l.open.items))-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
+		return false
+	}
+	l.open.items = append(l.open.items, g.Items...)
+	if l.sized {
+		l.openBytes += extent.Bytes
+		for i := range g.Items {
+			*l.sizes.Push() = g.size(i)
+		}
+	}
+	return true
+}
+
+// Filling returns the length of the open chunk of a machine that is not Keyed,
+// and how long that chunk is likely to get.
+func (m *Machine[K, T]) Filling() (filled, expected int) {
+	return len(m.only.open.items), m.only.expected
+}
+
+// countAppended brings into the accounts what the fast path has added.
+func (m *Machine[K, T]) countAppended() {
+	l := &m.only
+	n := len(l.open.items) - m.counted.Items
+	if n <= 0 {
+		return
+	}
+	bytes := l.openBytes - m.counted.Bytes
+	l.add(n, bytes)
+	m.load.add(n, bytes)
+	m.accepted += int64(n)
+	m.counted = Limit{len(l.open.items), l.openBytes}
+	if l.stamps.Len() > 0 {
+		l.stamps.Back().items += n
 	}
 }
 
 // allow sets l's allowance, as far as the lane's own state goes.
-func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
-	if len(l.open.items) == 0 || l.blocked.Len() > 0 || l.halted != nil {
+func (m *Machine[K, T]) allow(l *Lane[K, T], couldStart bool) {
+	if len(l.open.items) == 0 || l.blocked.Len() > 0 || l.halted != nil || l.health == failing {
 		l.allowance = Limit{}
 		return
 	}
 	l.allowance = m.cfg.Batch
-	if lingering { // the item that fills a batch starts it
+	if couldStart { // The item that fills a batch starts it.
 		l.restrict(l.room(m.cfg.Batch))
 	}
 	if m.cfg.Keyed {
@@ -91,7 +105,7 @@ func (m *Machine[K, T]) allow(l *Lane[K, T], lingering bool) {
 	}
 }
 
-// restrict leaves the add that would use up room to the machine.
+// restrict leaves the add that would use up room to Admit.
 func (l *Lane[K, T]) restrict(room Limit) {
 	n, bytes := len(l.open.items), l.openBytes
 	l.allowance.Items = n + min(l.allowance.Items-n, max(room.Items, 0)-1)
@@ -100,11 +114,11 @@ func (l *Lane[K, T]) restrict(room Limit) {
 
 // shareRoom ends every call, by bounding the allowances with the shared limit.
 func (m *Machine[K, T]) shareRoom() {
-	m.room = m.load.room(m.cfg.Backlog)
-	if m.closed || m.starved.Len() > 0 {
+	m.room = m.load.room(m.sharedLimit())
+	if m.closing != nil || m.starved[healthy].Len() > 0 || m.datesEachAdd() {
 		m.room = Limit{}
 	}
-	if l := &m.Only; !m.cfg.Keyed {
+	if l := &m.only; !m.cfg.Keyed {
 		l.restrict(m.room)
 		m.counted = Limit{len(l.open.items), l.openBytes}
 	}

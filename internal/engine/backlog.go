@@ -1,38 +1,51 @@
 package engine
 
 import (
+	"sort"
+
 	"github.com/sheaf/sheaf/internal/container"
 )
 
-// A chunk is a batch that has not started yet.
+// A backlog holds one lane's waiting items, numbered in order of acceptance.
+// They are stored in chunks of a batch each, so that as a rule the next batch is
+// simply the front chunk, and starting it copies nothing.
+type backlog[T any] struct {
+	open      chunk[T] // the last chunk, which still takes items
+	openBytes int
+	load
+
+	head   uint64 // the number of the front item
+	closed container.Deque[chunk[T]]
+
+	sized      bool
+	sizes      container.Deque[int] // of each item, if sized
+	stamps     container.Deque[stamp]
+	boundaries []boundary
+
+	withdrawn int // items that are still in a chunk, but no longer in the load
+	expected  int // how long the next batch is likely to get
+}
+
 type chunk[T any] struct {
 	items []T
 	since Time // when its first item was accepted
 }
 
-// A stamp is what DropOldest must know of each item, since shedding can bring
-// any of them to the front.
+// A stamp dates a run of items. DropOldest needs that, since shedding can bring
+// any item to the front.
 type stamp struct {
+	items int
 	at    Time
-	size  int
-	order int64 // among the items of all lanes
+	order int64 // of the first of them, among the items of all lanes
 }
 
-// A backlog holds one lane's waiting items, already cut into batches, so that
-// starting one copies nothing. Items are numbered in order of acceptance.
-type backlog[T any] struct {
-	open      chunk[T] // the last batch, which still takes items
-	openBytes int
-	load
-	head       uint64 // the number of the front item
-	closed     container.Deque[chunk[T]]
-	weights    container.Deque[int]    // the sizes of the closed chunks, from the first that has any
-	boundaries container.Deque[uint64] // where flushes were called; no batch spans one
-	stamps     container.Deque[stamp]
-	expected   int // how long the next batch is likely to get
+// A boundary is where a flush was called. No batch spans one.
+type boundary struct {
+	end uint64 // the number of the first item after it
+	era era    // of the items before it
 }
 
-func (b *backlog[T]) tail() uint64 { return b.head + uint64(b.items) }
+func (b *backlog[T]) tail() uint64 { return b.head + uint64(b.items+b.withdrawn) }
 
 func (b *backlog[T]) front() *chunk[T] {
 	if b.closed.Len() > 0 {
@@ -42,13 +55,32 @@ func (b *backlog[T]) front() *chunk[T] {
 }
 
 // flushed reports whether a flush covers the front item.
-func (b *backlog[T]) flushed() bool { return b.boundaries.Len() > 0 }
+func (b *backlog[T]) flushed() bool { return len(b.boundaries) > 0 }
 
-func (b *backlog[T]) endsAtBoundary() bool { return b.flushed() && *b.boundaries.Back() == b.tail() }
+// frontEra returns the era of the front item, which is current unless a flush covers it.
+func (b *backlog[T]) frontEra(current era) era {
+	if b.flushed() {
+		return b.boundaries[0].era
+	}
+	return current
+}
 
-func (b *backlog[T]) markBoundary() {
+// coveredBy returns how many items a flush of the given era covers.
+func (b *backlog[T]) coveredBy(flush era) int {
+	n := sort.Search(len(b.boundaries), func(i int) bool { return b.boundaries[i].era > flush })
+	if n == 0 {
+		return 0
+	}
+	return int(b.boundaries[n-1].end - b.head)
+}
+
+func (b *backlog[T]) endsAtBoundary() bool {
+	return b.flushed() && b.boundaries[len(b.boundaries)-1].end == b.tail()
+}
+
+func (b *backlog[T]) markBoundary(ending era) {
 	if b.items > 0 && !b.endsAtBoundary() {
-		*b.boundaries.Push() = b.tail()
+		b.boundaries = append(b.boundaries, boundary{b.tail(), ending})
 		b.closeOpen()
 	}
 }
@@ -57,39 +89,22 @@ func (b *backlog[T]) closeOpen() {
 	if len(b.open.items) > 0 {
 		b.expected = len(b.open.items)
 		*b.closed.Push() = b.open
-		if b.openBytes > 0 || b.weights.Len() > 0 {
-			*b.weights.Push() = b.openBytes
-		}
 		b.open, b.openBytes = chunk[T]{}, 0
 	}
 }
 
-// fitting returns how many of g's items from the given index fit into the open
-// batch, and their size.
-func (b *backlog[T]) fitting(g *Group[T], from int, batch Limit) (n, bytes int) {
-	n = min(len(g.Items)-from, batch.Items-len(b.open.items))
-	if len(g.Sizes) == 0 {
-		return n, 0
-	}
-	for i, size := range g.Sizes[from : from+n] {
-		if size > batch.Bytes-b.openBytes-bytes {
-			return i, bytes
-		}
-		bytes += size
-	}
-	return n, bytes
-}
-
 // push appends g, and counts it in shared too.
-func (b *backlog[T]) push(g *Group[T], now Time, shared *load, s *storage[T]) {
+func (b *backlog[T]) push(g *Group[T], batch Limit, now Time, shared *load, s *storage[T]) {
 	for from := 0; from < len(g.Items); {
-		n, bytes := b.fitting(g, from, s.cfg.Batch)
-		if n == 0 {
-			b.closeOpen()
-			continue
-		}
+		n, bytes := g.fitting(from, Limit{batch.Items - len(b.open.items), batch.Bytes - b.openBytes})
 		if len(b.open.items) == 0 {
 			b.open.since = now
+			if n == 0 { // The limit has fallen below this item's size.
+				n, bytes = 1, g.size(from)
+			}
+		} else if n == 0 {
+			b.closeOpen()
+			continue
 		}
 		b.open.items = append(s.grow(b.open.items, n, b.expected), g.Items[from:from+n]...)
 		b.openBytes += bytes
@@ -97,103 +112,121 @@ func (b *backlog[T]) push(g *Group[T], now Time, shared *load, s *storage[T]) {
 		shared.add(n, bytes)
 		from += n
 	}
+	if b.sized {
+		for i := range g.Items {
+			*b.sizes.Push() = g.size(i)
+		}
+	}
 }
 
-// take removes the next batch, of which there must be one.
-func (b *backlog[T]) take(batch Limit) (items []T, bytes int) {
-	end := b.tail()
+// measure returns the extent of the next batch, if no item has been withdrawn.
+func (b *backlog[T]) measure(batch Limit) (n, bytes int) {
+	most := min(b.items, batch.Items)
 	if b.flushed() {
-		end = *b.boundaries.Front()
+		most = min(most, int(b.boundaries[0].end-b.head))
 	}
-	c := b.front()
-	items = c.items
-	if weight := b.frontWeight(); weight != nil {
-		bytes = *weight
+	if !b.sized {
+		return most, 0
 	}
-	if c == &b.open {
+	for sizes := range b.sizes.Runs() {
+		for _, size := range sizes {
+			if n == most || n > 0 && size > batch.Bytes-bytes {
+				return n, bytes
+			}
+			n, bytes = n+1, bytes+size
+		}
+	}
+	return n, bytes
+}
+
+// takeFrontChunk removes the front chunk, whose items have the given size.
+func (b *backlog[T]) takeFrontChunk(bytes int) []T {
+	items := b.front().items
+	if b.closed.Len() == 0 {
 		b.expected = len(items)
 	}
 	b.dropFrontChunk()
-	b.advance(len(items), bytes)
-
-	// Shedding from the front leaves short chunks: top up from the next one.
-	for b.stamps.Len() > 0 && b.head < end && len(items) < batch.Items && b.stamps.Front().size <= batch.Bytes-bytes {
-		item, size := b.popFront()
-		items, bytes = append(items, item), bytes+size
-	}
-	return items, bytes
-}
-
-// frontWeight returns the size of the front chunk. Nil stands for zero.
-func (b *backlog[T]) frontWeight() *int {
-	switch b.closed.Len() {
-	case 0:
-		return &b.openBytes
-	case b.weights.Len():
-		return b.weights.Front()
-	}
-	return nil
+	b.remove(len(items), bytes)
+	b.advance(len(items))
+	return items
 }
 
 func (b *backlog[T]) dropFrontChunk() {
-	switch b.closed.Len() {
-	case 0:
+	if b.closed.Len() == 0 {
 		b.open, b.openBytes = chunk[T]{}, 0
-		return
-	case b.weights.Len():
-		b.weights.DropFront()
-	}
-	b.closed.DropFront()
-}
-
-// advance accounts for items that have left the front.
-func (b *backlog[T]) advance(n, bytes int) {
-	b.remove(n, bytes)
-	b.head += uint64(n)
-	if b.stamps.Len() > 0 {
-		b.stamps.Skip(n)
-	}
-	if b.flushed() && *b.boundaries.Front() == b.head {
-		b.boundaries.DropFront()
+	} else {
+		b.closed.DropFront()
 	}
 }
 
-// popFront removes the first item, which must have a stamp.
+func (b *backlog[T]) frontSize() int {
+	if b.sized {
+		return *b.sizes.Front()
+	}
+	return 0
+}
+
+// popFront removes the first item. Taking it out of the load is up to the caller.
 func (b *backlog[T]) popFront() (item T, size int) {
-	c, size := b.front(), b.stamps.Front().size
+	c, size := b.front(), b.frontSize()
 	item, c.items[0] = c.items[0], item
 	c.items = c.items[1:]
-	if size > 0 {
-		*b.frontWeight() -= size
+	if c == &b.open {
+		b.openBytes -= size
 	}
 	if len(c.items) == 0 {
 		b.dropFrontChunk()
 	}
-	b.advance(1, size)
-	if b.items > 0 {
-		b.front().since = b.stamps.Front().at
-	}
+	b.advance(1)
 	return item, size
 }
 
-// popBack undoes the push of the last item, which has the given size.
-func (b *backlog[T]) popBack(size int, s *storage[T]) (item T) {
+// advance forgets all that was known of n items that have left the front.
+func (b *backlog[T]) advance(n int) {
+	b.head += uint64(n)
+	if b.sized {
+		b.sizes.Skip(n)
+	}
+	switch {
+	case !b.flushed() || b.boundaries[0].end != b.head:
+	case len(b.boundaries) == 1:
+		b.boundaries = b.boundaries[:0] // keeps its room for the next flush
+	default:
+		b.boundaries = b.boundaries[1:]
+	}
+	for b.stamps.Len() > 0 {
+		s := b.stamps.Front()
+		if n < s.items {
+			s.items, s.order = s.items-n, s.order+int64(n)
+			c := b.front()
+			c.since = max(c.since, s.at)
+			break
+		}
+		n -= s.items
+		b.stamps.DropFront()
+	}
+}
+
+// popBack undoes the push of the last item. It is not for a backlog with stamps.
+func (b *backlog[T]) popBack(s *storage[T]) (item T, size int) {
+	if len(b.open.items) == 0 {
+		b.open = *b.closed.Back()
+		b.closed.DropBack()
+	}
+	if b.sized {
+		size = *b.sizes.Back()
+		b.sizes.DropBack()
+	}
 	last := len(b.open.items) - 1
 	item, b.open.items[last] = b.open.items[last], item
 	b.open.items = b.open.items[:last]
-	b.openBytes -= size
+	// A chunk that was opened again has lost its size. That can only make it too
+	// long for a batch, which measure notices.
+	b.openBytes = max(b.openBytes-size, 0)
 	b.remove(1, size)
 	if last == 0 {
 		s.recycle(b.open.items)
-		b.open = chunk[T]{}
-		if b.closed.Len() > 0 && !b.endsAtBoundary() {
-			b.open = *b.closed.Back()
-			b.closed.DropBack()
-			if b.weights.Len() > 0 {
-				b.openBytes = *b.weights.Back()
-				b.weights.DropBack()
-			}
-		}
+		b.open, b.openBytes = chunk[T]{}, 0
 	}
-	return item
+	return item, size
 }

@@ -1,16 +1,17 @@
 package engine
 
 import (
+	"iter"
 	"slices"
 	"time"
 )
 
 // A Failure describes an attempt that did not deliver all its items.
 type Failure struct {
-	Fates   []Fate // one for each item of the attempt
+	Fates   []Fate // one for each item of the attempt, or one for them all
 	Err     error  // the causes of all that failed
 	Refusal error  // the causes of those that failed permanently
-	Split   bool   // try the halves apart, if there are any
+	Split   bool   // one item may be at fault; there is one fate then
 	After   time.Duration
 }
 
@@ -21,135 +22,201 @@ type Fate struct {
 	InDoubt   bool // it may have landed all the same
 }
 
-// A part is some items of one lane, with their numbers.
-type part[T any] struct {
-	items   []T
-	numbers []uint64
-	inDoubt bool
+func (f *Failure) deliversAny() bool {
+	return slices.ContainsFunc(f.Fates, func(fate Fate) bool { return fate.Err == nil })
 }
 
-func numbered[T any](items []T, first uint64) part[T] {
-	p := part[T]{items: items, numbers: make([]uint64, len(items))}
-	for i := range p.numbers {
-		p.numbers[i] = first + uint64(i)
-	}
-	return p
+// A piece is a part of a flight that is attempted by itself.
+type piece[T any] struct {
+	part[T]
+	suspicion suspicion // zero unless it is one item that has failed alone
 }
 
-func (p part[T]) slice(from, to int) part[T] {
-	return part[T]{p.items[from:to:to], p.numbers[from:to], p.inDoubt}
-}
-
-func (p *part[T]) extend(more part[T]) {
-	p.items = append(p.items, more.items...)
-	p.numbers = append(p.numbers, more.numbers...)
-	p.inDoubt = p.inDoubt || more.inDoubt
-}
-
-// history is what a flight must remember once it has failed.
+// history is what a flight must remember once it has failed. Its items are in
+// current, halves and the suspects of its inquiry.
 type history[T any] struct {
-	current   part[T]
-	halves    []part[T] // split off and still to be tried, the next one last
-	err       error
-	notBefore Time   // from RetryAfter
-	rounds    int    // failed in a row
-	failedAt  uint64 // the lane's count of failed rounds, as of this flight's last
-	halted    bool
+	current piece[T]   // being attempted, or to be attempted again; may be empty while parked
+	halves  []piece[T] // split off and still to be tried, the next one last
+	inquiry[T]
+
+	err      error
+	timeout  time.Duration // see firstTimeout
+	pauseEnd Time
+	rounds   int  // failed in a row
+	failedIn era  // when the last of those ended
+	resting  bool // between rounds
+	halted   bool
 }
 
 func (f *Flight[K, T]) remember() {
 	if f.history == nil {
-		f.history = &history[T]{current: numbered(f.Items, f.first)}
+		f.history = &history[T]{current: piece[T]{part: f.batch}}
 	}
 }
 
-func (f *Flight[K, T]) attemptWith(p part[T]) {
-	f.current, f.Items = p, slices.Clip(p.items)
-}
-
-// startOver gives p a round of its own.
-func (f *Flight[K, T]) startOver(p part[T]) {
-	f.attemptWith(p)
-	f.Attempt, f.rounds, f.failedAt = 0, 0, 0
-}
-
-// unsettled returns a copy of the items that f still holds, in order.
-func (f *Flight[K, T]) unsettled() (all part[T]) {
-	f.remember()
-	all.extend(f.current)
-	for _, half := range slices.Backward(f.halves) {
-		all.extend(half)
+// parts yields what f still holds, in no particular order.
+func (f *Flight[K, T]) parts() iter.Seq[part[T]] {
+	return func(yield func(part[T]) bool) {
+		p := f.attempted()
+		p.inDoubt = p.inDoubt || f.phase == running
+		if len(p.items) > 0 && !yield(p) || f.history == nil {
+			return
+		}
+		for _, pieces := range [][]piece[T]{f.suspects, f.halves} {
+			for _, p := range pieces {
+				if !yield(p.part) {
+					return
+				}
+			}
+		}
 	}
-	all.inDoubt = all.inDoubt || f.phase == running
-	return all
 }
 
-func (f *Flight[K, T]) betweenRounds() bool {
-	return f.phase == parked && f.Attempt == 0 && f.rounds > 0
+// era returns the earliest era of f's items. Only a probe can be of a later one
+// than the batch.
+func (f *Flight[K, T]) era() era {
+	if f.history == nil || f.probed.items == 0 {
+		return f.batch.era
+	}
+	earliest := noEra
+	for p := range f.parts() {
+		earliest = min(earliest, p.era)
+	}
+	return earliest
 }
 
 // fail decides what becomes of each item of a failed attempt.
 func (m *Machine[K, T]) fail(f *Flight[K, T], failure *Failure) *Notice[K, T] {
+	l := f.lane
 	f.remember()
-	f.err, f.notBefore = failure.Err, After(m.now, failure.After)
-	if whole, n := f.current, len(f.Items); failure.Split && n > 1 {
-		whole.inDoubt = whole.inDoubt || failure.Fates[0].InDoubt
-		f.halves = append(f.halves, whole.slice(n/2, n), whole.slice(0, n/2))
-		m.proceed(f)
-		return nil
+	f.err = failure.Err
+	l.pausedUntil = max(l.pausedUntil, After(m.now, failure.After))
+	if !failure.Split {
+		m.doubtEvidence(f)
+		return m.applyFates(f, failure)
 	}
 
-	roundOver := f.Attempt >= m.cfg.Retry.Attempts || m.cfg.OnFailure == Halt && failure.Refusal != nil
-	discarding := roundOver && m.cfg.OnFailure == Discard
-	var kept, lost part[T]
+	fate := &failure.Fates[0]
+	f.current.inDoubt = f.current.inDoubt || fate.InDoubt
+	switch n := len(f.Items); {
+	case n > 1:
+		f.divide(n / 2)
+		m.proceed(f)
+		return nil
+	case fate.Permanent: // The handler is sure.
+	case f.accused:
+		convict(failure)
+	case m.cfg.OnFailure == Keep, m.cfg.OnFailure == Discard && m.cfg.Retry.Attempts > 1:
+		return m.suspect(f, fate.Err)
+	}
+	return m.applyFates(f, failure)
+}
+
+// divide puts the current piece back as two, the first of n items.
+func (f *Flight[K, T]) divide(n int) {
+	whole := f.current.part
+	f.halves = append(f.halves, piece[T]{part: whole.slice(n, len(whole.items))}, piece[T]{part: whole.slice(0, n)})
+	f.current = piece[T]{}
+}
+
+// applyFates settles the items of a failed attempt that will have no other, and
+// schedules the next attempt at the rest.
+func (m *Machine[K, T]) applyFates(f *Flight[K, T], failure *Failure) *Notice[K, T] {
+	l, policy, era := f.lane, m.cfg.OnFailure, f.current.era
+	roundOver := f.Attempt >= m.cfg.Retry.Attempts || policy == Halt && failure.Refusal != nil
+	discarding := roundOver && policy == Discard
+	var kept part[T]
+	lost := casualties[T]{cause: failure.Refusal, bytes: f.bytes}
+	each := len(f.Items) / len(failure.Fates)
 	for i, fate := range failure.Fates {
-		one := f.current.slice(i, i+1)
-		one.inDoubt = one.inDoubt || fate.InDoubt
+		p := f.current.slice(i*each, (i+1)*each)
+		p.inDoubt = p.inDoubt || fate.InDoubt
 		switch {
 		case fate.Err == nil:
-			m.leave(&m.stats.Delivered, one.items, nil)
-		case discarding || fate.Permanent && m.cfg.OnFailure != Halt:
-			m.leave(&m.stats.Failed, one.items, fate.Err)
-			lost.extend(one)
+			m.finishPart(l, &m.stats.Delivered, p, nil)
+		case discarding || fate.Permanent && policy != Halt:
+			lost.add(p, m.finishPart(l, &m.stats.Failed, p, fate.Err))
 			if fate.Permanent {
-				m.failures.Permanent++
+				m.failures.Permanent += int64(each)
 			}
+		case len(failure.Fates) == 1:
+			kept = p
 		default:
-			kept.extend(one)
+			kept.extend(p)
 		}
 	}
 
-	reported, lossCause := failure.Refusal, failure.Refusal
+	reported := failure.Refusal
 	if roundOver {
 		reported = failure.Err
 	}
 	if discarding {
-		lossCause = failure.Err
+		lost.cause = failure.Err
 	}
-	n := m.report(f, reported, lost, lossCause)
+	n := m.report(l, era, reported, lost)
 	if len(kept.items) == 0 {
 		m.proceed(f)
 		return n
 	}
-	f.attemptWith(kept)
+	f.current.part = kept
 	m.park(f)
-	if roundOver {
-		m.endRound(f)
-		if n != nil {
-			n.Kept = len(kept.items)
-		}
-	} else {
+	if !roundOver {
 		m.backOff(f, f.Attempt)
+		return n
+	}
+	m.endRound(f)
+	if n != nil {
+		n.Kept = len(kept.items)
 	}
 	return n
 }
 
-// endRound keeps or halts a flight that has used its attempts.
+// proceed moves f on once its current piece is settled or divided.
+func (m *Machine[K, T]) proceed(f *Flight[K, T]) {
+	if f.history == nil || len(f.halves)+len(f.suspects) == 0 {
+		m.land(f)
+		return
+	}
+	f.current = piece[T]{}
+	f.rounds, f.failedIn, f.resting, f.tries = 0, 0, false, 0
+	m.park(f)
+	if f.hasWork() {
+		m.pauseUntil(f, m.now)
+	} else {
+		m.backOff(f, 1)
+		m.offerProbe(f)
+	}
+}
+
+// prepareRetry chooses the items of f's next attempt.
+func (m *Machine[K, T]) prepareRetry(f *Flight[K, T]) {
+	m.stats.Retries++
+	f.Retry, f.resting = true, false
+	if len(f.current.items) == 0 {
+		m.choosePiece(f)
+	}
+	// Only what cannot have landed may be cut again. Anything else must come
+	// back unchanged, for a destination that recognises a repeat.
+	if limit := m.cfg.Batch.Items; len(f.current.items) > limit && !f.current.inDoubt {
+		f.divide(limit)
+		f.current = pop(&f.halves)
+	}
+	f.accused = f.lane.accuses(f.current.suspicion)
+	f.Items = slices.Clip(f.current.items)
+}
+
+func pop[E any](stack *[]E) (e E) {
+	last := len(*stack) - 1
+	e, (*stack)[last] = (*stack)[last], e
+	*stack = (*stack)[:last]
+	return e
+}
+
+// endRound keeps or halts a parked flight that has used its attempts.
 func (m *Machine[K, T]) endRound(f *Flight[K, T]) {
 	l := f.lane
-	l.rounds++
 	f.rounds++
-	f.Attempt, f.failedAt = 0, l.rounds
+	f.Attempt, f.tries, f.failedIn, f.resting = 0, 0, m.era, true
 	switch {
 	case m.cfg.OnFailure == Halt:
 		f.halted = true
@@ -157,14 +224,14 @@ func (m *Machine[K, T]) endRound(f *Flight[K, T]) {
 			l.halted = f.err
 		}
 		m.refuseBlocked(l)
-	case m.closed:
-		m.backOff(f, 1) // time is short, but a busy loop would not help
+	case m.closing != nil:
+		m.backOff(f, 1) // Time is short, but a busy loop would not help.
 	default:
-		const longest = 64 // no later pause is any longer
+		const longest = 64 // No later pause is any longer.
 		m.backOff(f, min(m.cfg.Retry.Attempts, longest)+min(f.rounds, longest)-1)
 	}
 }
 
 func (m *Machine[K, T]) backOff(f *Flight[K, T], nth int) {
-	m.pauseUntil(f, max(After(m.now, m.cfg.Retry.Pause(nth)), f.notBefore))
+	m.pauseUntil(f, After(m.now, m.cfg.Retry.Pause(nth)))
 }

@@ -1,32 +1,35 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sheaf/sheaf/internal/container"
 )
 
 // A Flight is a batch under way. Between Next and Finish, the caller may read
-// its exported fields without excluding other calls.
+// its exported fields without excluding other calls, apart from Interrupter.
 type Flight[K comparable, T any] struct {
-	Key     K
-	Items   []T  // those of this attempt
-	Attempt int  // within the round, from 1
-	Retry   bool // it is not the batch's first
-	Since   Time // when the batch's first item was accepted
+	Key      K
+	Items    []T  // those of this attempt
+	Attempt  int  // within the round, from 1
+	Retry    bool // the handler has seen these items before
+	Since    Time // when the batch's first item was accepted
+	Deadline Time // of this attempt, or Never
+
+	// Interrupter may be set by the caller after Next, for Ready to hand back.
+	Interrupter Interrupter
 
 	lane   *Lane[K, T] // nil once it has landed
-	first  uint64      // the number of the batch's first item
-	whole  []T         // the batch as it was cut
+	batch  part[T]     // as it was cut
 	bytes  int
 	phase  phase
 	charge Limit // see park
+	attemptClock
 
 	*history[T] // nil until an attempt fails
 
 	inLane, inQueue container.Link[Flight[K, T]]
-	inPausing       container.Entry[Flight[K, T]]
+	inTimers        container.Entry[Flight[K, T]]
 }
 
 type phase uint8
@@ -34,140 +37,122 @@ type phase uint8
 const (
 	assigned phase = iota // in the run queue
 	running
-	parked // pausing, halted or waiting for a runner
+	parked // pausing, halted or waiting for a slot
 )
 
 const maxSpareFlights = 64
 
-// Runnable returns how many flights wait for the caller to take them with Next.
-func (m *Machine[K, T]) Runnable() int { return m.runQueue.Len() }
-
-// startOne gives a free runner to the lane whose turn it is.
-func (m *Machine[K, T]) startOne() bool {
-	if m.running == m.cfg.Runners {
-		return false
-	}
-	l := m.ready.Front()
-	if l == nil && (m.starved.Len() > 0 || m.load.full(m.cfg.Backlog)) {
-		l, _ = m.lingering.First()
-	}
-	if l == nil {
-		return false
-	}
-	f := l.retries.Front()
-	if f != nil {
-		m.unpark(f)
-		m.stats.Retries++
-		f.Retry = true
-	} else {
-		if f = m.spareFlights.Get(); f == nil {
-			f = new(Flight[K, T])
-		}
-		f.Key, f.lane = l.key, l
-		m.board(f, cmp.Or(m.trigger(l), &m.stats.ByBacklog))
-	}
-	f.phase = assigned
-	f.Attempt++
-	m.runQueue.Push(f, &f.inQueue)
-	m.running++
-	l.running++
-	m.ready.Remove(&l.inReady) // its next batch goes behind the other lanes
-	m.review(l)
-	return true
-}
-
-// board fills f with the front of its lane's backlog.
-func (m *Machine[K, T]) board(f *Flight[K, T], trigger *int64) {
+// fill makes the front of its lane's backlog the batch of f.
+func (m *Machine[K, T]) fill(f *Flight[K, T], trigger *int64) {
 	l := f.lane
 	*trigger++
-	f.first, f.Since = l.head, l.front().since
-	f.whole, f.bytes = m.take(l)
-	f.Items = slices.Clip(f.whole)
-	m.stats.Sending += int64(len(f.Items))
+	f.Since = l.front().since
+	f.batch, f.bytes = m.takeOff(l, m.cfg.Batch)
+	f.Items = slices.Clip(f.batch.items)
 	l.flights.Push(f, &f.inLane)
 }
 
-func (m *Machine[K, T]) take(l *Lane[K, T]) (items []T, bytes int) {
-	items, bytes = l.take(m.cfg.Batch)
-	m.load.remove(len(items), bytes)
-	return items, bytes
+// takeOff cuts a batch that is under way from now on.
+func (m *Machine[K, T]) takeOff(l *Lane[K, T], limit Limit) (p part[T], bytes int) {
+	p, bytes = m.cut(l, limit)
+	m.stats.Sending += int64(len(p.items))
+	if m.cfg.Callers != nil {
+		m.cfg.Callers.Started(p.items)
+	}
+	return p, bytes
 }
 
 // Next returns a flight whose attempt the caller must now make, or nil.
-func (m *Machine[K, T]) Next() *Flight[K, T] {
+func (m *Machine[K, T]) Next(now Time) *Flight[K, T] {
 	f := m.runQueue.Front()
 	if f != nil {
+		m.begin(now)
 		m.runQueue.Remove(&f.inQueue)
-		f.phase = running
+		m.beginAttempt(f)
+		m.watchAttempt(f)
+		m.stirred = true
 	}
 	return f
 }
 
-// Continue is a short cut for Finish and Next after a delivery. If the next
-// batch of the same lane is ready and nothing else waits, one batch just takes
-// the other's place in f. Otherwise it changes nothing and returns false.
-func (m *Machine[K, T]) Continue(f *Flight[K, T]) bool {
+// Continue is a short cut for Finish and Next after a delivery. If the lane's
+// next batch is full and nothing else waits, one batch just takes the other's
+// place in f. Otherwise it returns false, and the caller goes on with Finish.
+func (m *Machine[K, T]) Continue(f *Flight[K, T], now Time) bool {
 	l := f.lane
-	if l == nil || l.closed.Len() == 0 || f.history != nil || l.halted != nil || m.Stamped() ||
-		m.ready.Len()+m.starved.Len()+l.retries.Len()+l.blocked.Len()+l.watches.Len() > 0 {
+	if l == nil || l.closed.Len() == 0 || l.withdrawn > 0 || f.history != nil || l.health == failing || l.evidence.sought() ||
+		l.record != (record{}) || now-f.started >= Time(slowAfter) || m.othersWait(l) {
 		return false
 	}
+	m.begin(now)
+
+	// The gates are asked as they would be with f gone.
+	l.flights.Remove(&f.inLane)
+	m.running--
+	l.running--
+	open := m.hasFreeSlot() && m.mayCut(l)
+	m.running++
+	l.running++
+	l.flights.Push(f, &f.inLane)
+
+	// With only the closed chunk to go, the fast path's allowance stays right.
+	n, _ := l.measure(m.cfg.Batch)
 	trigger := m.trigger(l)
-	if trigger == nil {
+	if !open || trigger == nil || n != len(l.front().items) || l.flights.Len() < m.laneSlots() {
 		return false
 	}
-	m.leave(&m.stats.Delivered, f.Items, nil)
+	m.finishPart(l, &m.stats.Delivered, f.batch, nil)
 	m.unload(f)
-	m.board(f, trigger)
+	m.fill(f, trigger)
+	m.beginAttempt(f) // Its timer is left as it is: one that is early does no harm.
 	return true
 }
 
+// othersWait reports whether the end of a batch of l could concern anything but its next one.
+func (m *Machine[K, T]) othersWait(l *Lane[K, T]) bool {
+	waiting := l.retries.Len() + l.blocked.Len() + l.flushes.Len() + l.deliveries.Len() + m.flushes.Len()
+	for i := range m.classes {
+		waiting += m.classes[i].ready.Len()
+	}
+	return waiting+m.starved[healthy].Len()+m.starved[failing].Len() > 0 || m.closing != nil || l.inByAge.Queued()
+}
+
 // Finish ends an attempt; a nil failure means that all was delivered. If it
-// returns a notice, the runner stays in use until Noticed.
+// returns a notice, the slot stays in use until Noticed.
 func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *Notice[K, T]) {
 	m.begin(now)
 	l := f.lane
-	switch {
-	case l == nil: // Abort has written it off.
-		m.running--
+	if l == nil { // Abort has written it off.
 		return nil
-	case failure == nil:
-		m.leave(&m.stats.Delivered, f.Items, nil)
+	}
+	m.endAttempt(f, failure == nil || failure.deliversAny())
+	if failure == nil {
+		m.finishPart(l, &m.stats.Delivered, f.attempted(), nil)
 		m.proceed(f)
-	default:
+	} else {
 		n = m.fail(f, failure)
 	}
 	if n != nil {
-		n.hasRunner = true
+		n.hasSlot = true
 	} else {
-		m.freeRunner(l)
+		m.freeSlot(l)
 	}
 	m.step(l)
 	return n
 }
 
-func (m *Machine[K, T]) freeRunner(l *Lane[K, T]) {
-	m.running--
-	l.running--
-}
-
-// leave settles items that were under way.
-func (m *Machine[K, T]) leave(counter *int64, items []T, err error) {
-	m.stats.Sending -= int64(len(items))
-	m.settle(counter, items, err)
-}
-
-// proceed moves f on once the items of its attempt are all settled.
-func (m *Machine[K, T]) proceed(f *Flight[K, T]) {
-	if f.history == nil || len(f.halves) == 0 {
-		m.land(f)
-		return
+// attempted returns the items of f's attempt.
+func (f *Flight[K, T]) attempted() part[T] {
+	if f.history == nil {
+		return f.batch
 	}
-	last := len(f.halves) - 1
-	f.startOver(f.halves[last])
-	f.halves = f.halves[:last]
-	m.park(f)
-	m.pauseUntil(f, f.notBefore)
+	return f.current.part
+}
+
+// finishPart is settle for items that were under way.
+func (m *Machine[K, T]) finishPart(l *Lane[K, T], counter *int64, p part[T], err error) (unheard part[T]) {
+	m.stats.Sending -= int64(len(p.items))
+	return m.settle(l, counter, p, err)
 }
 
 // land ends a flight whose slice no handler is using.
@@ -180,41 +165,44 @@ func (m *Machine[K, T]) land(f *Flight[K, T]) {
 func (m *Machine[K, T]) unload(f *Flight[K, T]) {
 	f.lane.flights.Remove(&f.inLane)
 	if m.cfg.Reuse {
-		m.storage.recycle(f.whole)
+		m.storage.recycle(f.batch.items)
 	}
 }
 
-// park takes f's runner away. As many parked flights as there are runners come
-// free. Any more count against the shared limit, or each new key with a failing
+// park takes f's slot away. As many parked flights as there are slots come free.
+// Any more count against the shared limit, or each new key with a failing
 // destination would add a batch to memory.
 func (m *Machine[K, T]) park(f *Flight[K, T]) {
 	f.phase = parked
-	if m.uncharged < m.cfg.Runners {
+	if m.uncharged < m.cfg.Slots || !m.cfg.Keyed {
 		m.uncharged++
 		return
 	}
-	f.charge = Limit{len(f.whole), f.bytes}
+	f.charge = Limit{len(f.batch.items) + f.probed.items, f.bytes + min(f.probed.bytes(), Unlimited-f.bytes)}
 	m.load.add(f.charge.Items, f.charge.Bytes)
-	m.charged.add(f.charge.Items, f.charge.Bytes)
+	m.chargedLoad.add(f.charge.Items, f.charge.Bytes)
 }
 
 func (m *Machine[K, T]) unpark(f *Flight[K, T]) {
-	m.pausing.Remove(&f.inPausing)
-	f.lane.retries.Remove(&f.inQueue)
+	l := f.lane
+	m.flightTimers.Remove(&f.inTimers)
+	l.retries.Remove(&f.inQueue)
+	if l.prober == f {
+		l.prober = nil
+	}
 	if f.charge.Items == 0 {
 		m.uncharged--
 	}
 	m.load.remove(f.charge.Items, f.charge.Bytes)
-	m.charged.remove(f.charge.Items, f.charge.Bytes)
+	m.chargedLoad.remove(f.charge.Items, f.charge.Bytes)
 	f.charge = Limit{}
 }
 
 // pauseUntil schedules the next attempt of a parked flight.
 func (m *Machine[K, T]) pauseUntil(f *Flight[K, T], end Time) {
-	if end > m.now {
-		m.pausing.Put(f, &f.inPausing, end)
-		return
+	f.pauseEnd = end
+	m.flightTimers.Set(f, &f.inTimers, end, end > m.now)
+	if end <= m.now {
+		f.lane.retries.Push(f, &f.inQueue)
 	}
-	m.pausing.Remove(&f.inPausing)
-	f.lane.retries.Push(f, &f.inQueue)
 }

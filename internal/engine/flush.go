@@ -2,232 +2,237 @@ package engine
 
 import (
 	"math"
-	"sort"
 
-	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/container"
 )
 
-// A Flush waits for the items that were accepted before it.
+// An era is the time between two flushes. Each flush ends the current one, and
+// covers the items of that era and the earlier ones.
+//
+// So a lane need not know the flushes that wait for it. It has one number, the
+// era from which on it holds them up, and they end in the order they were called.
+type era int64
+
+const noEra era = math.MaxInt64
+
+// flushing is the machine's state for flushes.
+type flushing[K comparable, T any] struct {
+	era     era
+	flushes container.List[Flush[K, T]] // of all lanes at once
+	closing *Flush[K, T]                // set by Close, for good
+
+	touched  container.List[Lane[K, T]]          // changed since the last of those was called
+	holding  container.PriorityQueue[Lane[K, T]] // by holdsFrom
+	released container.List[Lane[K, T]]          // no longer hold up their own first flush
+	troubled container.List[Lane[K, T]]          // may have something to report
+
+	lastOutcome *Flush[K, T] // the flush that ended last, if nothing has happened since
+}
+
+// A Flush waits for the items that were accepted before it. Once it is woken,
+// it has an outcome.
 type Flush[K comparable, T any] struct {
 	Signal
-	Reports []Report[K, T] // once it has ended; none means that all was delivered
+	Outcome[K, T]
 
-	watches []*watch[K, T]
-	moving  int // watches that may still make progress
-	whole   bool
-	closing bool
-	persist bool // a failed round does not end it
+	era     era
+	view    view
+	lane    *Lane[K, T] // nil for all
+	persist bool        // a failed round does not end it
 	woken   bool
-	ended   bool
+	decided bool // it has its outcome
 	link    container.Link[Flush[K, T]]
 }
 
-// A Report tells a flush what one lane did not deliver.
-type Report[K comparable, T any] struct {
-	Key     K
-	Keyless bool // there are no keys, or the loss is of lanes that have been forgotten
-	Count   int
-	InDoubt int
-	Items   []T
-	Err     error // nil if the items were only slow
-}
+// A view is equal for flushes that cover the same items and have the same losses to report.
+type view struct{ accepted, reports int64 }
 
-// A watch is the part of a flush that concerns one lane.
-type watch[K comparable, T any] struct {
-	flush  *Flush[K, T]
-	lane   *Lane[K, T] // nil once it has nothing to wait for or to report
-	end    uint64      // the number of the first item that it does not cover
-	rounds uint64      // the lane's count of failed rounds at the call
-	moving bool
-	loss   loss
-	owned  part[T]
-	link   container.Link[watch[K, T]]
-}
-
-func (w *watch[K, T]) covers(number uint64) bool { return number < w.end }
-
-// watcherOf returns the earliest watch that covers an item, or nil.
-func (l *Lane[K, T]) watcherOf(number uint64) *watch[K, T] {
-	for w := range l.watches.All() {
-		if w.covers(number) {
-			return w
-		}
-	}
-	return nil
-}
-
-// Flush starts fl on the lane of key, or on all lanes if key is nil. When fl
-// is woken, it has ended.
+// Flush starts fl on the lane of key, or on all lanes if key is nil.
 func (m *Machine[K, T]) Flush(fl *Flush[K, T], key *K, now Time) {
 	m.begin(now)
-	fl.whole = key == nil
-	fl.moving = 1 // so that it cannot end before the last lane is watched
-	m.each(key, func(l *Lane[K, T]) {
-		w := &watch[K, T]{flush: fl, lane: l, end: l.tail(), rounds: l.rounds, moving: true, loss: l.unreported}
-		if fl.closing {
-			w.end = math.MaxUint64
-			m.refuseBlocked(l)
+	m.endEra(fl)
+	if key != nil {
+		l := m.laneOf(*key)
+		fl.lane = l
+		l.flushes.Push(fl, &fl.link)
+		m.cover(l, fl)
+	} else {
+		m.flushes.Push(fl, &fl.link)
+		// Any other lane stands as the last such flush left it.
+		for l := range m.touched.All() {
+			m.cover(l, fl)
+			m.touched.Remove(&l.inTouched)
 		}
-		fl.watches = append(fl.watches, w)
-		fl.moving++
-		l.watches.Push(w, &w.link)
-		l.markBoundary()
-		if m.cfg.OnFailure == Keep {
-			for f := range l.flights.All() {
-				if f.betweenRounds() {
-					m.pauseUntil(f, f.notBefore)
-				}
-			}
-		}
-	})
-	m.addMoving(fl, -1)
+	}
 	m.dispatch()
 }
 
-// Hurry makes the waiting items due, without a boundary behind them.
-func (m *Machine[K, T]) Hurry(now Time) {
-	m.begin(now)
-	m.each(nil, func(l *Lane[K, T]) { l.hurried = l.tail() })
+func (m *Machine[K, T]) endEra(fl *Flush[K, T]) {
+	fl.era, fl.view = m.era, view{m.accepted, m.reports}
+	m.era++
 }
 
-func (m *Machine[K, T]) addMoving(fl *Flush[K, T], change int) {
-	fl.moving += change
-	m.finished.Set(fl, &fl.link, fl.moving == 0 && !fl.woken)
-}
-
-func (m *Machine[K, T]) reviewWatches(l *Lane[K, T]) {
-	for w := range l.watches.All() {
-		moving, settled := m.progress(w)
-		switch {
-		case moving && w.moving:
-			return // the later watches wait for this one's items too
-		case moving:
-			m.addMoving(w.flush, 1)
-		case w.moving:
-			m.addMoving(w.flush, -1)
-		}
-		w.moving = moving
-		if settled && w.loss.count == 0 && l.halted == nil {
-			w.detach()
-		}
-	}
-}
-
-// progress reports whether anything that w covers can still move, and whether
-// all of it is settled.
-func (m *Machine[K, T]) progress(w *watch[K, T]) (moving, settled bool) {
-	l := w.lane
-	for n := range l.notices.All() {
-		if w.covers(n.first) {
-			return true, false
-		}
-	}
-	// Close is about to cancel the handlers, so it lets running rounds finish.
-	hopeless := l.halted != nil && !w.flush.closing
-	settled = true
+// cover makes what l holds go without waiting, apart from the pauses within a round.
+func (m *Machine[K, T]) cover(l *Lane[K, T], fl *Flush[K, T]) {
+	l.markBoundary(fl.era)
 	for f := range l.flights.All() {
-		if !w.covers(f.first) {
-			break
+		if f.betweenRounds() && !f.halted {
+			m.pauseUntil(f, m.now)
 		}
-		stuck := f.history != nil && (f.halted || f.failedAt > w.rounds && !w.flush.persist && m.cfg.OnFailure == Keep)
-		if !stuck && !hopeless {
-			return true, false
-		}
-		settled = false
 	}
-	if l.items > 0 && w.covers(l.head) {
-		return l.halted == nil && l.flights.Len() < m.cfg.LaneSlots, false
-	}
-	return false, settled
+	m.review(l)
 }
 
-func (w *watch[K, T]) detach() {
-	w.lane.watches.Remove(&w.link)
-	w.lane = nil
+func (f *Flight[K, T]) betweenRounds() bool { return f.phase == parked && f.resting }
+
+// closeWaits reports whether Close has been called and has not yet ended.
+func (m *Machine[K, T]) closeWaits() bool { return m.closing != nil && !m.closing.decided }
+
+// latestFlush returns the era of the last flush that is waiting on l, or -1.
+func (m *Machine[K, T]) latestFlush(l *Lane[K, T]) era {
+	if m.closeWaits() {
+		return m.closing.era
+	}
+	latest := era(-1)
+	for _, fl := range [...]*Flush[K, T]{m.flushes.Back(), l.flushes.Back()} {
+		if fl != nil {
+			latest = max(latest, fl.era)
+		}
+	}
+	return latest
+}
+
+// earliestFlush returns the era of the first flush that is waiting on l, or else
+// that of the next to be called.
+func (m *Machine[K, T]) earliestFlush(l *Lane[K, T]) era {
+	earliest := m.era
+	if m.closeWaits() {
+		earliest = m.closing.era
+	}
+	for _, fl := range [...]*Flush[K, T]{m.flushes.Front(), l.flushes.Front()} {
+		if fl != nil {
+			earliest = min(earliest, fl.era)
+		}
+	}
+	return earliest
+}
+
+// reviewFlushes derives which flushes l holds up, and whether it has anything to tell them.
+func (m *Machine[K, T]) reviewFlushes(l *Lane[K, T]) {
+	if l.retired {
+		return
+	}
+	m.touched.Push(l, &l.inTouched)
+	if l.ledger != nil && l.ledger.prune(m.earliestFlush(l)) {
+		l.ledger = nil
+		m.ledgers--
+	}
+	if m.cfg.Keyed {
+		f := l.flights.Front()
+		m.troubled.Set(l, &l.inTroubled, l.ledger != nil || l.halted != nil || f != nil && f.history != nil)
+	}
+	// With none waiting, the next flush finds l among the touched and does this then.
+	if m.flushes.Len()+l.flushes.Len() > 0 || m.closing != nil || l.inReleased.Linked() {
+		from := m.holdsFrom(l)
+		m.holding.Set(l, &l.inHolding, int64(from), from != noEra)
+		first := l.flushes.Front()
+		m.released.Set(l, &l.inReleased, first != nil && first.era < from)
+	}
+}
+
+// holdsFrom returns the earliest era whose flush must wait for l, because
+// something that it covers can still move.
+func (m *Machine[K, T]) holdsFrom(l *Lane[K, T]) era {
+	from := noEra
+	for n := range l.notices.All() {
+		from = min(from, n.era)
+	}
+	for f := range l.flights.All() {
+		from = min(from, m.flightHoldsFrom(f))
+	}
+	if l.items > 0 && l.halted == nil && l.flights.Len() < m.laneSlots() {
+		from = min(from, l.frontEra(m.era))
+	}
+	return from
+}
+
+func (m *Machine[K, T]) flightHoldsFrom(f *Flight[K, T]) era {
+	from := f.era()
+	switch {
+	case f.history != nil && f.halted, f.lane.halted != nil && m.closing == nil:
+		return noEra
+	case f.lane.halted != nil: // Close is about to cancel the handlers, so it lets running rounds finish.
+		return m.closing.era
+	case f.history != nil: // It is stuck, for the flushes that have seen it fail a round.
+		from = max(from, f.failedIn)
+	}
+	if m.closing != nil && m.closing.persist {
+		return min(from, m.closing.era)
+	}
+	return from
 }
 
 // concludeOne wakes a flush that has nothing left to wait for.
 func (m *Machine[K, T]) concludeOne() bool {
-	fl := m.finished.Front()
-	if fl == nil {
+	if l := m.released.Front(); l != nil {
+		m.conclude(l.flushes.Front())
+		return true
+	}
+	fl := m.flushes.Front()
+	if fl == nil && m.closeWaits() && !m.closing.woken {
+		fl = m.closing
+	}
+	if fl == nil || era(m.holding.LowestRank()) <= fl.era {
 		return false
 	}
-	m.finished.Remove(&fl.link)
-	if !fl.closing {
-		m.end(fl)
+	if fl == m.closing { // It ends with Abort.
+		fl.woken = true
+		m.Wake(&fl.Signal)
+	} else {
+		m.conclude(fl)
 	}
+	return true
+}
+
+func (m *Machine[K, T]) conclude(fl *Flush[K, T]) {
+	m.end(fl, &m.troubled)
 	fl.woken = true
 	m.Wake(&fl.Signal)
-	return true
 }
 
 // Abandon ends fl as things stand, and reports whether it was still waiting.
 func (m *Machine[K, T]) Abandon(fl *Flush[K, T], now Time) bool {
-	m.begin(now)
-	if fl.ended {
+	if fl.woken {
 		return false
 	}
-	m.end(fl)
+	m.now = max(m.now, now)
+	m.countAppended()
+	m.end(fl, &m.lanes.active)
 	m.dispatch()
 	return true
 }
 
-// end writes fl's reports.
-func (m *Machine[K, T]) end(fl *Flush[K, T]) {
-	fl.ended = true
-	for _, w := range fl.watches {
-		l := w.lane
-		if l == nil {
-			continue
-		}
-		if report := w.report(m.cfg.Keyed); report.Count > 0 || report.Err != nil {
-			fl.Reports = append(fl.Reports, report)
-		}
-		m.clearDebt(l)
-		w.detach()
+// end takes fl out of line, and gives it the outcome that the given lanes make.
+func (m *Machine[K, T]) end(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) {
+	shared := fl.decided
+	if !fl.decided {
+		shared = m.decide(fl, lanes)
+		m.takeItems(fl, shared)
+	}
+	if l := fl.lane; l != nil {
+		l.flushes.Remove(&fl.link)
 		m.review(l)
+		return
 	}
-	fl.watches = nil
-	if lost := m.forgotten; lost.count > 0 {
-		fl.Reports = append(fl.Reports, Report[K, T]{
-			Keyless: true, Count: lost.count, InDoubt: lost.inDoubt, Err: cause.Join(lost.causes...),
-		})
-		if fl.whole {
-			m.forgotten = loss{}
+	m.flushes.Remove(&fl.link)
+	if !m.cfg.Keyed {
+		m.review(&m.only)
+	} else if !shared || m.flushes.Len() == 0 {
+		for l := range m.troubled.All() { // Some were kept only for this flush.
+			m.review(l)
 		}
 	}
-}
-
-// report adds what is still unsettled to what w has seen given up.
-func (w *watch[K, T]) report(keyed bool) Report[K, T] {
-	l, sum := w.lane, w.loss
-	for f := range l.flights.All() {
-		if w.covers(f.first) {
-			left := f.unsettled()
-			sum.merge(left.loss(f.err))
-		}
+	if m.flushes.Len() == 0 {
+		m.lastOutcome = nil
 	}
-	if w.covers(l.head) {
-		sum.count += int(min(w.end, l.tail()) - l.head)
-	}
-	err := cause.Join(sum.causes...)
-	if l.halted != nil && !w.flush.closing {
-		if err == nil {
-			err = l.halted
-		}
-		err = cause.Chain(ErrHalted, err)
-	}
-	sort.Sort(byNumber[T](w.owned))
-	return Report[K, T]{Key: l.key, Keyless: !keyed, Count: sum.count, InDoubt: sum.inDoubt, Items: w.owned.items, Err: err}
-}
-
-// byNumber restores the order of items, which retries and slots can upset.
-type byNumber[T any] part[T]
-
-func (p byNumber[T]) Len() int           { return len(p.items) }
-func (p byNumber[T]) Less(i, j int) bool { return p.numbers[i] < p.numbers[j] }
-func (p byNumber[T]) Swap(i, j int) {
-	p.items[i], p.items[j] = p.items[j], p.items[i]
-	p.numbers[i], p.numbers[j] = p.numbers[j], p.numbers[i]
 }

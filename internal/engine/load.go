@@ -23,6 +23,23 @@ func (l *load) remove(items, bytes int) {
 	l.bytesHigh -= borrow
 }
 
+// replace takes one share out of l and puts another in.
+func (l *load) replace(old, current load) {
+	l.items += current.items - old.items
+	var borrow, carry uint64
+	l.bytesLow, borrow = bits.Sub64(l.bytesLow, old.bytesLow, 0)
+	l.bytesLow, carry = bits.Add64(l.bytesLow, current.bytesLow, 0)
+	l.bytesHigh += current.bytesHigh - old.bytesHigh + carry - borrow
+}
+
+// bytes returns the total size, which stops at Unlimited.
+func (l *load) bytes() int {
+	if l.bytesHigh > 0 {
+		return Unlimited
+	}
+	return int(min(l.bytesLow, Unlimited))
+}
+
 // room returns what is left of limit, which is negative past it.
 func (l *load) room(limit Limit) Limit {
 	switch {
@@ -79,5 +96,18 @@ func (g *Group[T]) extent() Limit {
 	return extent
 }
 
-// Exceeds reports whether the group alone is over limit.
-func (g *Group[T]) Exceeds(limit Limit) bool { return !new(load).fits(g.extent(), limit) }
+// fitting returns how many of the items from the given index on fit into room,
+// and their size.
+func (g *Group[T]) fitting(from int, room Limit) (n, bytes int) {
+	n = max(min(len(g.Items)-from, room.Items), 0)
+	if len(g.Sizes) == 0 {
+		return n, 0
+	}
+	for i, size := range g.Sizes[from : from+n] {
+		if size > room.Bytes-bytes {
+			return i, bytes
+		}
+		bytes += size
+	}
+	return n, bytes
+}

@@ -2,17 +2,11 @@ package engine
 
 import (
 	"slices"
-
-	"github.com/sheaf/sheaf/internal/container"
+	"sort"
 )
 
-const (
-	maxCauses = 4
-
-	// maxDebtors bounds the idle lanes that are kept only to tell a flush of
-	// their loss. Past it, the loss is remembered without its key.
-	maxDebtors = 1024
-)
+// maxCauses bounds the errors that a loss keeps.
+const maxCauses = 4
 
 // A loss sums up undelivered items.
 type loss struct {
@@ -48,95 +42,194 @@ func (l *loss) blame(err error) {
 
 // loss describes p, which is not empty. The cause may be nil.
 func (p part[T]) loss(cause error) loss {
-	l := loss{count: len(p.items), first: p.numbers[0]}
+	l := loss{count: len(p.items), first: p.first}
 	if p.inDoubt {
-		l.inDoubt, l.doubtEnd = l.count, p.numbers[l.count-1]+1
+		l.inDoubt, l.doubtEnd = l.count, p.number(l.count-1)+1
 	}
 	l.blame(cause)
 	return l
 }
 
-// A Notice is work for the user's callbacks. What it concerns is not settled
-// until the caller has passed it to Noticed.
-type Notice[K comparable, T any] struct {
-	Key     K
-	Failure error // of a round that no flush was waiting for
-	Kept    int   // items that the round left under way
-
-	Items   []T // undelivered, and owned by no flush
-	InDoubt int
-	Cause   error
-
-	lane      *Lane[K, T]
-	first     uint64
-	hasRunner bool
-	link      container.Link[Notice[K, T]]
+// A ledger is a lane's running total of items given up. A flush reports all that
+// no other had reported when it was called. That is a difference of two totals,
+// so a loss costs the same however many flushes are waiting.
+type ledger[T any] struct {
+	total     loss
+	causes    []entry[error] // the latest few
+	reported  []entry[era]   // each says that flushes of that era or later start from there
+	unclaimed []unclaimed[T] // by era
+	awaitedBy era            // the latest flush that was waiting for any of the items
 }
 
-func (m *Machine[K, T]) post(l *Lane[K, T], first uint64) *Notice[K, T] {
-	n := &Notice[K, T]{Key: l.key, lane: l, first: first}
-	l.notices.Push(n, &n.link)
-	m.notices++
-	return n
+// An entry is something that held when a ledger's total had the given count.
+type entry[V any] struct {
+	value V
+	count int
 }
 
-// Noticed records that the callbacks for n have returned.
-func (m *Machine[K, T]) Noticed(n *Notice[K, T], now Time) {
-	m.begin(now)
-	n.lane.notices.Remove(&n.link)
-	m.notices--
-	if n.hasRunner {
-		m.freeRunner(n.lane)
-	}
-	m.step(n.lane)
+// unclaimed are items for the first flush of the given era or a later one to take.
+type unclaimed[T any] struct {
+	part[T]
+	from  era
+	spare Limit // what they use of the machine's room for those that no flush awaited
 }
 
-// report tells the flushes that wait for f of its failure and of what it lost,
-// and returns a notice for what is left to tell.
-func (m *Machine[K, T]) report(f *Flight[K, T], failure error, lost part[T], lossCause error) *Notice[K, T] {
-	l := f.lane
-	if l.watcherOf(f.first) != nil {
-		failure = nil
-	}
-	unowned := len(lost.items) > 0 && !m.lose(l, lost, lossCause)
-	if failure == nil && !unowned {
-		return nil
-	}
-	n := m.post(l, f.first)
-	n.Failure = failure
-	if unowned {
-		n.Items, n.InDoubt, n.Cause = lost.items, lost.loss(nil).inDoubt, lossCause
-	}
-	return n
+// losses is the machine's state for reporting them.
+type losses[T any] struct {
+	ledgers   int       // how many lanes have one
+	forgotten ledger[T] // of idle lanes that were too many to keep
+	spare     load      // see keepForNextFlush
+	reports   int64     // counts the changes to what has been reported
 }
 
-// lose records that p, which lies within one batch, was given up. It reports
-// whether a flush took the items.
-func (m *Machine[K, T]) lose(l *Lane[K, T], p part[T], cause error) bool {
-	sum := p.loss(cause)
-	for w := range l.watches.All() {
-		// After Close, its own flush answers for what the earlier ones do not cover.
-		if !m.closed || w.covers(p.numbers[0]) {
-			w.loss.merge(sum)
+// maxIdleLedgers bounds the idle lanes that are kept only to tell a flush of
+// their loss. Past it, the loss is remembered without its key.
+const maxIdleLedgers = 1024
+
+func (g *ledger[T]) record(lost loss) {
+	causes := lost.causes
+	lost.causes = nil
+	g.total.merge(lost)
+	for _, err := range causes {
+		g.causes = append(g.causes[max(len(g.causes)-maxCauses+1, 0):], entry[error]{err, g.total.count})
+	}
+}
+
+// start returns how much had been reported when a flush of the given era was called.
+func (g *ledger[T]) start(flush era) int {
+	n := sort.Search(len(g.reported), func(i int) bool { return g.reported[i].value > flush })
+	if n == 0 {
+		return 0
+	}
+	return g.reported[n-1].count
+}
+
+// since returns what a flush of the given era has to report.
+func (g *ledger[T]) since(flush era) loss {
+	start := g.start(flush)
+	if start == g.total.count {
+		return loss{}
+	}
+	sum := g.total
+	sum.count, sum.inDoubt = sum.count-start, max(sum.inDoubt-start, 0)
+	if sum.inDoubt == 0 {
+		sum.doubtEnd = 0
+	}
+	for _, cause := range g.causes {
+		if cause.count > start {
+			sum.blame(cause.value)
 		}
 	}
-	if m.cfg.Settled == nil {
-		if l.unreported.count == 0 {
-			m.debtors++
-		}
-		l.unreported.merge(sum)
-	}
-	owner := l.watcherOf(p.numbers[0])
-	if owner == nil || m.cfg.DropHook {
-		return false
-	}
-	owner.owned.extend(p)
-	return true
+	return sum
 }
 
-func (m *Machine[K, T]) clearDebt(l *Lane[K, T]) {
-	if l.unreported.count > 0 {
-		m.debtors--
-		l.unreported = loss{}
+// markReported keeps the losses so far from the flushes that are yet to be called.
+func (m *Machine[K, T]) markReported(g *ledger[T]) {
+	if g.start(m.era) == g.total.count {
+		return
+	}
+	m.reports++
+	if n := len(g.reported); n > 0 && g.reported[n-1].value == m.era {
+		g.reported = g.reported[:n-1]
+	}
+	g.reported = append(g.reported, entry[era]{m.era, g.total.count})
+}
+
+// prune forgets what only flushes before the given era would need, and reports
+// whether nothing is left.
+func (g *ledger[T]) prune(earliest era) (empty bool) {
+	for len(g.reported) > 1 && g.reported[1].value <= earliest {
+		g.reported = g.reported[1:]
+	}
+	return g.start(earliest) == g.total.count && len(g.unclaimed) == 0
+}
+
+// recordLoss enters items that were given up in l's ledger. A flush is waiting
+// for them if awaited is set.
+func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bool) {
+	// A caller who has heard of a loss has reported it, to all but the flushes that are waiting now.
+	heard := m.cfg.Callers != nil || len(lost.unheard.items) == 0
+	counted := lost.all
+	if m.latestFlush(l) < 0 {
+		if heard {
+			return
+		}
+		counted = lost.unheard
+	}
+	if l.ledger == nil {
+		l.ledger = &ledger[T]{awaitedBy: -1}
+		m.ledgers++
+	}
+	g := l.ledger
+	upToDate := g.start(m.era) == g.total.count
+	g.record(counted.loss(lost.cause))
+	if heard && upToDate {
+		m.markReported(g)
+	}
+
+	if awaited {
+		g.awaitedBy = m.latestFlush(l)
+	}
+	switch {
+	case m.cfg.DropHook || len(lost.unheard.items) == 0:
+	case awaited:
+		g.keep(unclaimed[T]{part: lost.unheard, from: lost.unheard.era})
+	case !heard:
+		m.keepForNextFlush(g, lost)
+	}
+}
+
+// keepForNextFlush keeps items that nobody is there to take, up to one batch of
+// them for all lanes together. Those that were given up first are kept.
+func (m *Machine[K, T]) keepForNextFlush(g *ledger[T], lost casualties[T]) {
+	const mostWithoutMaxSize = 10_000
+	limit := Limit{m.cfg.Batch.Items, min(m.cfg.Batch.Bytes, m.cfg.Backlog.Bytes)}
+	if limit.Items == Unlimited {
+		limit.Items = mostWithoutMaxSize
+	}
+	p, room := lost.unheard, m.spare.room(limit)
+	if m.spare.items > 0 {
+		if room.Items <= 0 || room.Bytes < lost.bytes {
+			return
+		}
+		var fitting part[T] // A copy, so that the rest can be collected.
+		fitting.extend(p.slice(0, min(len(p.items), room.Items)))
+		p = fitting
+	}
+	m.spare.add(len(p.items), lost.bytes)
+	g.keep(unclaimed[T]{part: p, spare: Limit{len(p.items), lost.bytes}})
+}
+
+func (g *ledger[T]) keep(u unclaimed[T]) {
+	at := sort.Search(len(g.unclaimed), func(i int) bool { return g.unclaimed[i].from > u.from })
+	g.unclaimed = slices.Insert(g.unclaimed, at, u)
+}
+
+// claim hands over, in order, the items in g that a flush of the given era may take.
+func (m *Machine[K, T]) claim(g *ledger[T], flush era) (all part[T]) {
+	n := 0
+	for ; n < len(g.unclaimed) && g.unclaimed[n].from <= flush; n++ {
+		u := g.unclaimed[n]
+		all.extend(u.part)
+		m.spare.remove(u.spare.Items, u.spare.Bytes)
+	}
+	clear(g.unclaimed[:n])
+	g.unclaimed = g.unclaimed[n:]
+	all.sort()
+	return all
+}
+
+// keepsLedger reports whether an idle lane must stay for the sake of its ledger.
+func (m *Machine[K, T]) keepsLedger(l *Lane[K, T]) bool {
+	g := l.ledger
+	return g != nil && (m.ledgers <= maxIdleLedgers || len(g.unclaimed) > 0 || g.awaitedBy >= m.earliestFlush(l))
+}
+
+// forgetLedger drops l's ledger, and keeps any loss in it without the key.
+func (m *Machine[K, T]) forgetLedger(l *Lane[K, T]) {
+	if l.ledger != nil {
+		m.forgotten.record(l.ledger.since(m.earliestFlush(l)))
+		l.ledger = nil
+		m.ledgers--
 	}
 }

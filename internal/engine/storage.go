@@ -11,9 +11,10 @@ const maxGuess = 1 << 20
 
 // storage provides the slices of all lanes.
 type storage[T any] struct {
-	cfg    *Config[T]
-	spares container.Stock[[]T]
-	one    [1]T // lends a lone item the form of a slice
+	maxItems  int // in a batch
+	maxSpares int
+	spares    container.FreeList[[]T]
+	one       [1]T // lends a lone item the form of a slice
 }
 
 // grow makes room for n more items. Batches tend to be as long as the last
@@ -28,12 +29,12 @@ func (s *storage[T]) grow(items []T, n, expected int) []T {
 	}
 	var item T
 	guess := min(expected, maxGuess/max(int(unsafe.Sizeof(item)), 1))
-	size := min(max(need, guess, 2*len(items), min(4*len(items), 256)), s.cfg.Batch.Items)
+	size := max(need, min(max(guess, 2*len(items), min(4*len(items), 256)), s.maxItems))
 	return append(make([]T, 0, size), items...)
 }
 
 // recycle takes back a slice that nobody else holds.
 func (s *storage[T]) recycle(items []T) {
 	clear(items)
-	s.spares.Put(items[:0], s.cfg.Spares)
+	s.spares.Put(items[:0], s.maxSpares)
 }

@@ -12,11 +12,18 @@ const (
 	lastSpin  = 8000
 )
 
-// LockPatiently is Lock for a caller whose TryLock has failed. Cores that take
-// turns at every item spend their time passing cache lines, and parking costs
-// more still, so the loser stands back and lets the winner run for a moment.
-// It does not yield: in a busy process that would cost it a whole time slice.
-func (m *Mutex) LockPatiently() {
+// LockBriefly is Lock for a critical section that is over at once.
+func (m *Mutex) LockBriefly() {
+	if !m.TryLock() {
+		m.standBack()
+	}
+}
+
+// standBack takes a lock that is contended. Cores that take turns at every item
+// spend their time passing cache lines, and parking costs more still, so the
+// loser lets the winner run for a moment. It does not yield: in a busy process
+// that would cost it a whole time slice.
+func (m *Mutex) standBack() {
 	for try := range tries {
 		for range min(firstSpin<<try, lastSpin) {
 			continue

@@ -1,16 +1,14 @@
-// Package retry holds the arithmetic and the error marks that package backoff
-// and the engine share.
+// Package retry holds the arithmetic that package backoff and the engine share.
 package retry
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
 
-	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
 )
 
 // NoJitter is the Jitter that asks for exact pauses.
@@ -61,43 +59,19 @@ func (p Policy) Pause(n int) time.Duration {
 	return pause - spread + time.Duration(rand.Uint64N(uint64(spread)+uint64(min(spread, p.Max-pause))))
 }
 
+// Declines reports whether RetryIf makes err, from the given attempt,
+// permanent. It runs user code.
+func (p Policy) Declines(err error, attempt int) bool {
+	return p.RetryIf != nil && !p.RetryIf(err, attempt)
+}
+
 // Hopeless reports whether err, from the given attempt, must not be retried.
 // It runs user code.
 func (p Policy) Hopeless(err error, attempt int) bool {
-	return IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err, attempt)
+	return marks.Read(err).Permanent || p.Declines(err, attempt)
 }
 
-type permanentError struct{ error }
-
-func (e *permanentError) Unwrap() error { return e.error }
-
-// Permanent marks a non-nil err as not worth retrying.
-func Permanent(err error) error { return &permanentError{err} }
-
-// IsPermanent reports whether err carries the mark of Permanent.
-func IsPermanent(err error) bool {
-	var mark *permanentError
-	return errors.As(err, &mark)
-}
-
-type afterError struct {
-	error
-	pause time.Duration
-}
-
-func (e *afterError) Unwrap() error { return e.error }
-
-// After marks a non-nil err with the least pause before the next attempt.
-func After(pause time.Duration, err error) error { return &afterError{err, pause} }
-
-// Asked returns the longest pause that any After mark in err's tree asks for.
-func Asked(err error) time.Duration {
-	var longest time.Duration
-	cause.Walk(err, func(err error) bool {
-		if mark, ok := err.(*afterError); ok { //nolint:errorlint // Walk does the unwrapping.
-			longest = max(longest, mark.pause)
-		}
-		return true
-	})
-	return longest
+// IsZero reports whether p sets nothing.
+func (p Policy) IsZero() bool {
+	return p.Attempts == 0 && p.Initial == 0 && p.Max == 0 && p.Jitter == 0 && p.RetryIf == nil
 }
