@@ -15,7 +15,7 @@ require (
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
 	github.com/samber/lo v1.53.0
-	github.com/sheaf/sheaf v0.0.0
+	github.com/sheaf/sheaf v0.0.0-00010101000000-000000000000
 	github.com/vikstrous/dataloadgen v0.0.10
 	github.com/zeromicro/go-zero v1.11.0
 	go.etcd.io/bbolt v1.4.3
@@ -55,7 +55,11 @@ require (
 	github.com/fatih/color v1.19.0 // indirect
 	github.com/mattn/go-colorable v0.1.15 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
-	github.com/sheaf/sheaf/integration v0.0.0
+	github.com/sheaf/sheaf/integration v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/otelsheaf v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/riverbatch v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/stream/natsstore v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/stream/redisstore v0.0.0-00010101000000-000000000000
 	github.com/spaolacci/murmur3 v1.1.0 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0
@@ -65,6 +69,11 @@ require (
 	golang.org/x/text v0.45.0 // indirect
 )
 
-replace github.com/sheaf/sheaf => ../
-
-replace github.com/sheaf/sheaf/integration => ../integration
+replace (
+	github.com/sheaf/sheaf => ../
+	github.com/sheaf/sheaf/integration => ../integration
+	github.com/sheaf/sheaf/otelsheaf => ../otelsheaf
+	github.com/sheaf/sheaf/riverbatch => ../riverbatch
+	github.com/sheaf/sheaf/stream/natsstore => ../stream/natsstore
+	github.com/sheaf/sheaf/stream/redisstore => ../stream/redisstore
+)

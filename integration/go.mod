@@ -13,7 +13,7 @@ require (
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
-	github.com/sheaf/sheaf v0.0.0
+	github.com/sheaf/sheaf v0.0.0-00010101000000-000000000000
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
@@ -43,6 +43,10 @@ require (
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/riverqueue/river/rivershared v0.51.2 // indirect
+	github.com/sheaf/sheaf/otelsheaf v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/riverbatch v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/stream/natsstore v0.0.0-00010101000000-000000000000
+	github.com/sheaf/sheaf/stream/redisstore v0.0.0-00010101000000-000000000000
 	github.com/tidwall/gjson v1.20.0 // indirect
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
@@ -62,4 +66,10 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 )
 
-replace github.com/sheaf/sheaf => ../
+replace (
+	github.com/sheaf/sheaf => ../
+	github.com/sheaf/sheaf/otelsheaf => ../otelsheaf
+	github.com/sheaf/sheaf/riverbatch => ../riverbatch
+	github.com/sheaf/sheaf/stream/natsstore => ../stream/natsstore
+	github.com/sheaf/sheaf/stream/redisstore => ../stream/redisstore
+)

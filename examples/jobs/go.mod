@@ -6,7 +6,7 @@ require (
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
-	github.com/sheaf/sheaf v0.0.0
+	github.com/sheaf/sheaf v0.0.0-00010101000000-000000000000
 	modernc.org/sqlite v1.63.0
 )
 
@@ -18,6 +18,7 @@ require (
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/riverqueue/river/riverdriver v0.51.2 // indirect
 	github.com/riverqueue/river/rivershared v0.51.2 // indirect
+	github.com/sheaf/sheaf/riverbatch v0.0.0-00010101000000-000000000000
 	github.com/tidwall/gjson v1.20.0 // indirect
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
@@ -29,4 +30,7 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 )
 
-replace github.com/sheaf/sheaf => ../..
+replace (
+	github.com/sheaf/sheaf => ../..
+	github.com/sheaf/sheaf/riverbatch => ../../riverbatch
+)
