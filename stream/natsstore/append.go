@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 // errOvertaken means that the head has moved, and nothing was written.
@@ -36,7 +37,7 @@ func (s *Store) Append(ctx context.Context, name string, a stream.Append) (last 
 	}
 	body := bodies.Get().(*[]byte)
 	defer bodies.Put(body)
-	*body = pack((*body)[:0], a.Records)
+	*body = frame.Append((*body)[:0], a.Records...)
 	d := &draft{
 		Append: a, body: *body,
 		mark: mark{Producer: producerKey(a.Producer), Epoch: a.Epoch, Sequence: a.Sequence, Digest: a.Digest()},

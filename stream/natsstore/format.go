@@ -3,7 +3,6 @@ package natsstore
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 const (
@@ -121,23 +121,15 @@ func decodeEntry(m message) (entry, error) {
 	return e, nil
 }
 
-func pack(body []byte, records [][]byte) []byte {
-	for _, record := range records {
-		body = append(binary.AppendUvarint(body, uint64(len(record))), record...)
-	}
-	return body
-}
-
 // unpack returns the entry's records, which share the memory of its body.
 func (e entry) unpack() ([][]byte, error) {
 	records, rest := make([][]byte, 0, e.Count), e.body
 	for range e.Count {
-		size, n := binary.Uvarint(rest)
-		if n <= 0 || size > uint64(len(rest)-n) {
+		record, after, ok := frame.Cut(rest)
+		if !ok {
 			break
 		}
-		end := n + int(size)
-		records, rest = append(records, rest[n:end:end]), rest[end:]
+		records, rest = append(records, record), after
 	}
 	if int64(len(records)) != e.Count || len(rest) > 0 {
 		return nil, fmt.Errorf("%w: message %d has damaged records", stream.ErrFormat, e.sequence)

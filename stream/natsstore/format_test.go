@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 func FuzzEntry(f *testing.F) {
@@ -31,7 +32,7 @@ func FuzzEntry(f *testing.F) {
 			}
 			return
 		}
-		if int64(len(records)) != e.Count || e.Count > 0 && e.offset() < 1 || len(pack(nil, records)) > len(body) {
+		if int64(len(records)) != e.Count || e.Count > 0 && e.offset() < 1 || len(frame.Append(nil, records...)) > len(body) {
 			t.Fatalf("accepted %+v with records %q", e.state, records)
 		}
 	})
@@ -42,7 +43,7 @@ func FuzzRecordsRoundTrip(f *testing.F) {
 	f.Add(make([]byte, 300))
 	f.Fuzz(func(t *testing.T, joined []byte) {
 		want := bytes.Split(joined, []byte(","))
-		got, err := entry{state: state{Count: int64(len(want))}, body: pack(nil, want)}.unpack()
+		got, err := entry{state: state{Count: int64(len(want))}, body: frame.Append(nil, want...)}.unpack()
 		if err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
 			t.Fatalf("got %q and error %v, want %q", got, err, want)
 		}

@@ -1,9 +1,10 @@
 package redisstore
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
+
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 // A layout says how records become entries. An entry has one field, and the id
@@ -12,7 +13,7 @@ type layout string
 
 const (
 	plain  layout = "plain"  // the value is a record
-	packed layout = "packed" // the value is records, each after its length as a uvarint
+	packed layout = "packed" // the value is records, each in a frame
 )
 
 const (
@@ -30,7 +31,7 @@ func (l layout) field() string {
 // encode copies records into buffer, and adds to args what append.lua takes: a
 // value for each entry, and before a packed one its number of records.
 func (l layout) encode(args []any, buffer []byte, records [][]byte) ([]any, []byte) {
-	buffer = slices.Grow(buffer[:0], totalSize(records)+len(records)*binary.MaxVarintLen32)
+	buffer = slices.Grow(buffer[:0], totalSize(records)+len(records)*frame.MaxOverhead)
 	if l == plain {
 		args = slices.Grow(args, len(records))
 	}
@@ -58,10 +59,10 @@ func totalSize(records [][]byte) (size int) {
 func pack(buffer []byte, records [][]byte) (_ []byte, n int) {
 	end := len(buffer) + packBytes
 	for _, record := range records[:min(len(records), packRecords)] {
-		if n > 0 && len(buffer)+binary.MaxVarintLen32+len(record) > end {
+		if n > 0 && len(buffer)+frame.MaxOverhead+len(record) > end {
 			break
 		}
-		buffer = append(binary.AppendUvarint(buffer, uint64(len(record))), record...)
+		buffer = frame.Append(buffer, record)
 		n++
 	}
 	return buffer, n
@@ -73,12 +74,12 @@ func (l layout) decode(records [][]byte, value []byte) ([][]byte, error) {
 		return append(records, slices.Clip(value)), nil
 	}
 	for range packRecords {
-		size, width := binary.Uvarint(value)
-		if width <= 0 || size > uint64(len(value)-width) {
+		record, rest, ok := frame.Cut(value)
+		if !ok {
 			return nil, errors.New("its pack is cut short")
 		}
-		value = value[width:]
-		if records, value = append(records, value[:size:size]), value[size:]; len(value) == 0 {
+		records, value = append(records, record), rest
+		if len(value) == 0 {
 			return records, nil
 		}
 	}
