@@ -11,12 +11,13 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # $(call each,MODULES,COMMAND) runs COMMAND in each module, up to the first failure.
 each = @for module in $(1); do echo "$$module: $(strip $(2))"; (cd "$$module" && $(2)) || exit 1; done
 
+BENCH ?= .
 FUZZ ?= .
 FUZZTIME ?= 30s
 SOAKTIME ?= 10m
 CLIENTS ?= required newest
 
-.PHONY: test lint bench fuzz soak clients
+.PHONY: test lint bench gobench fuzz soak clients
 
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
@@ -32,9 +33,14 @@ lint:
 	$(call each,$(MODULES),go vet ./...)
 	$(call each,$(MODULES),$(GOLANGCI_LINT) run --allow-parallel-runners ./...)
 
-# For example: make bench ARGS="-v -run producers=8 add"
+# Times Sheaf beside its rivals. For example: make bench ARGS="-run producers=8 add"
 bench:
 	@cd bench && go run . $(ARGS)
+
+# Runs the testing.B benchmarks that match BENCH, and prints what benchstat reads.
+# For example: make gobench BENCH='^BenchmarkAdd$$' ARGS="-count 10" >new.txt
+gobench:
+	$(call each,$(TESTED),go test -run NONE -bench '$(BENCH)' -benchmem -timeout 0 $(ARGS) ./...)
 
 # Runs the fuzz targets that match FUZZ, one by one since go test takes no more.
 # Left alone, it would spend up to a minute on shrinking each new input.
