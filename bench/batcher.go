@@ -24,34 +24,15 @@ type batcher[T any] struct {
 
 // An entrant starts batchers that deliver batches of up to size items to t.
 type entrant[T any] struct {
-	name     string
-	role     role
-	canFlush bool
-	start    func(size int, t *tally[T]) batcher[T]
-}
-
-// enter makes a contender of each entrant. A run starts a batcher, has work
-// put n items through it and finish it, and checks what arrived.
-func enter[T any](entrants []entrant[T], k kind[T], size int, work func(b batcher[T], t *tally[T], n int) figures) []contender {
-	var contenders []contender
-	for _, e := range entrants {
-		contenders = append(contenders, contender{e.name, e.role, func(n int) (figures, error) {
-			t := &tally[T]{kind: k}
-			f := work(e.start(size, t), t, n)
-			return f, t.check(n)
-		}})
-	}
-	return contenders
+	name  string
+	start func(size int, t *tally[T]) batcher[T]
 }
 
 // buffer enters a sheaf.Buffer, with the size and wait that all contenders
-// share and whatever else adjust sets.
-func buffer[T any](name string, adjust ...func(*sheaf.Config[T], *tally[T])) entrant[T] {
-	return entrant[T]{name, ours, true, func(size int, t *tally[T]) batcher[T] {
-		cfg := sheaf.Config[T]{MaxSize: size, MaxWait: maxWait}
-		for _, f := range adjust {
-			f(&cfg, t)
-		}
+// share and whatever else cfg sets.
+func buffer[T any](name string, cfg sheaf.Config[T]) entrant[T] {
+	return entrant[T]{name, func(size int, t *tally[T]) batcher[T] {
+		cfg.MaxSize, cfg.MaxWait = size, maxWait
 		b, err := sheaf.New(func(_ context.Context, batch []T) error {
 			t.handle(batch)
 			return nil
@@ -70,8 +51,6 @@ func buffer[T any](name string, adjust ...func(*sheaf.Config[T], *tally[T])) ent
 		}
 	}}
 }
-
-func reuseBatches[T any](cfg *sheaf.Config[T], _ *tally[T]) { cfg.ReuseBatches = true }
 
 // must is for calls that no benchmark gives a reason to fail.
 func must(err error) {

@@ -24,15 +24,15 @@ const (
 // A panel is one group of bars.
 type panel struct {
 	title string
-	bars  results
+	bars  []result
 }
 
 // drawChart writes panels two abreast and on one scale, with the fastest bar of each on top.
 func drawChart(title string, panels []panel) error {
 	var slowest float64
 	for _, p := range panels {
-		slices.SortFunc(p.bars, func(a, b result) int { return cmp.Compare(a.figures[nsPerItem], b.figures[nsPerItem]) })
-		slowest = max(slowest, p.bars[len(p.bars)-1].figures[nsPerItem])
+		slices.SortFunc(p.bars, func(a, b result) int { return cmp.Compare(a.ns, b.ns) })
+		slowest = max(slowest, p.bars[len(p.bars)-1].ns)
 	}
 	panelHeight := (len(panels[0].bars) + 2) * barPitch
 	width, height := 2*chartMargin+2*panelWidth, chartHeader+(len(panels)+1)/2*panelHeight
@@ -49,12 +49,12 @@ func drawChart(title string, panels []panel) error {
 		line(`<g transform="translate(%d %d)">`, chartMargin+i%2*panelWidth, chartHeader+i/2*panelHeight)
 		line(`<text x="%d" y="14" font-weight="bold">%s</text>`, labelWidth, p.title)
 		for j, bar := range p.bars {
-			y, ns := (j+1)*barPitch, bar.figures[nsPerItem]
+			y, ns := (j+1)*barPitch, bar.ns
 			label, colour, length := bar.name, "#b8c0c9", longestBar*ns/slowest
-			if bar.role == ours {
+			if bar.name == "sheaf" {
 				label, colour = "Sheaf", "#d9822b"
 			}
-			if bar.role == baseline {
+			if bar.name == "mutex" {
 				label, colour = "hand-written "+bar.name, "#52606d"
 			}
 			line(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-8, y+13, label)

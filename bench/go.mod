@@ -13,21 +13,17 @@ require (
 	github.com/redis/rueidis v1.0.80
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
-	github.com/riverqueue/river/rivertype v0.51.2
 	github.com/samber/lo v1.53.0
 	github.com/sheaf/sheaf v0.0.0-00010101000000-000000000000
 	github.com/vikstrous/dataloadgen v0.0.10
 	github.com/zeromicro/go-zero v1.11.0
 	go.etcd.io/bbolt v1.4.3
-	go.opentelemetry.io/otel/metric v1.48.0
 	golang.org/x/time v0.16.0
 	google.golang.org/api v0.319.0
 )
 
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
-	github.com/go-logr/logr v1.4.4 // indirect
-	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
@@ -40,12 +36,11 @@ require (
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/riverqueue/river/riverdriver v0.51.2 // indirect
 	github.com/riverqueue/river/rivershared v0.51.2 // indirect
+	github.com/riverqueue/river/rivertype v0.51.2 // indirect
 	github.com/tidwall/gjson v1.20.0 // indirect
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
 	github.com/tidwall/sjson v1.2.5 // indirect
-	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
-	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/crypto v0.61.0 // indirect
 )
@@ -56,13 +51,12 @@ require (
 	github.com/mattn/go-colorable v0.1.15 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/sheaf/sheaf/integration v0.0.0-00010101000000-000000000000
-	github.com/sheaf/sheaf/otelsheaf v0.0.0-00010101000000-000000000000
 	github.com/sheaf/sheaf/riverbatch v0.0.0-00010101000000-000000000000
 	github.com/sheaf/sheaf/stream/natsstore v0.0.0-00010101000000-000000000000
 	github.com/sheaf/sheaf/stream/redisstore v0.0.0-00010101000000-000000000000
 	github.com/spaolacci/murmur3 v1.1.0 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
-	go.opentelemetry.io/otel/trace v1.48.0
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	go.uber.org/automaxprocs v1.6.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
@@ -72,7 +66,6 @@ require (
 replace (
 	github.com/sheaf/sheaf => ../
 	github.com/sheaf/sheaf/integration => ../integration
-	github.com/sheaf/sheaf/otelsheaf => ../otelsheaf
 	github.com/sheaf/sheaf/riverbatch => ../riverbatch
 	github.com/sheaf/sheaf/stream/natsstore => ../stream/natsstore
 	github.com/sheaf/sheaf/stream/redisstore => ../stream/redisstore

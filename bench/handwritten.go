@@ -20,8 +20,6 @@ type handoff[T any] struct {
 	handled chan struct{} // set by a flush
 }
 
-func mutexEntrant[T any]() entrant[T] { return entrant[T]{"mutex", baseline, true, startMutex[T]} }
-
 func startMutex[T any](size int, t *tally[T]) batcher[T] {
 	m := &mutexBatcher[T]{size: size, out: make(chan handoff[T], max(backlog/size, 4)), batch: make([]T, 0, size)}
 	drain := consume(m.out, func(out <-chan handoff[T]) {

@@ -46,15 +46,14 @@ var int64s = kind[int64]{
 }
 
 type (
-	triple   [3]uint64   // 24 bytes
 	wide     [16]uint64  // 128 bytes
 	kibibyte [128]uint64 // 1 KiB
 )
 
-var triples, wides, kibibytes = arrays[triple](), arrays[wide](), arrays[kibibyte]()
+var wides, kibibytes = arrays[wide](), arrays[kibibyte]()
 
 // arrays makes a kind whose first word alone counts towards the sum.
-func arrays[T triple | wide | kibibyte]() kind[T] {
+func arrays[T wide | kibibyte]() kind[T] {
 	return kind[T]{
 		stock: stockOf(func(r uint64) (item T) {
 			item[0] = r
@@ -96,18 +95,13 @@ var texts = kind[string]{
 type tally[T any] struct {
 	kind kind[T]
 
-	_                [64]byte // keeps the counters off the producers' cache lines
-	items, sum, shed atomic.Uint64
-	_                [64]byte
+	_          [64]byte // keeps the counters off the producers' cache lines
+	items, sum atomic.Uint64
+	_          [64]byte
 }
 
 func (t *tally[T]) handle(batch []T)        { t.record(len(batch), t.kind.sum(batch)) }
 func (t *tally[T]) handleBoxed(batch []any) { t.record(len(batch), t.kind.sumBoxed(batch)) }
-
-func (t *tally[T]) handleShed(items []T) {
-	t.shed.Add(uint64(len(items)))
-	t.handle(items)
-}
 
 func (t *tally[T]) record(items int, sum uint64) {
 	t.items.Add(uint64(items))
@@ -120,6 +114,23 @@ func (t *tally[T]) check(n int) error {
 	want := uint64(n/stockSize)*t.kind.sum(stock) + t.kind.sum(stock[:n%stockSize])
 	if items, sum := t.items.Load(), t.sum.Load(); items != uint64(n) || sum != want {
 		return fmt.Errorf("handled %d items with checksum %x, want %d with %x", items, sum, n, want)
+	}
+	return nil
+}
+
+// letters returns a record of the given size.
+func letters(size int) []byte {
+	record := make([]byte, size)
+	for i := range record {
+		record[i] = byte('a' + i%26)
+	}
+	return record
+}
+
+// expect is the check of a run whose items are all alike.
+func expect(what string, got, want int) error {
+	if got != want {
+		return fmt.Errorf("%d %s arrived, want %d", got, what, want)
 	}
 	return nil
 }

@@ -13,13 +13,6 @@ import (
 )
 
 func init() {
-	rivalModules = append(rivalModules,
-		"github.com/destel/rill",
-		"github.com/projectdiscovery/utils",
-		"github.com/samber/lo",
-		"github.com/zeromicro/go-zero",
-		"google.golang.org/api",
-	)
 	// Importing go-zero traps Ctrl-C and puts off the exit for seconds.
 	proc.AddWrapUpListener(func() { os.Exit(130) })
 }
@@ -28,13 +21,13 @@ func init() {
 // batch by count alone, their cheapest mode, even where ours also count bytes.
 func againstRivals[T any](own ...entrant[T]) []entrant[T] {
 	return append(own,
-		mutexEntrant[T](),
-		entrant[T]{"channel", bystander, false, startChannel[T]},
-		entrant[T]{"projectdiscovery", library, false, startDiscovery[T]},
-		entrant[T]{"go-zero", library, true, startGoZero[T]},
-		entrant[T]{"lo", library, false, startLo[T]},
-		entrant[T]{"rill", library, false, startRill[T]},
-		entrant[T]{"bundler", library, true, startBundler[T]},
+		entrant[T]{"mutex", startMutex[T]},
+		entrant[T]{"channel", startChannel[T]},
+		entrant[T]{"projectdiscovery", startDiscovery[T]},
+		entrant[T]{"go-zero", startGoZero[T]},
+		entrant[T]{"lo", startLo[T]},
+		entrant[T]{"rill", startRill[T]},
+		entrant[T]{"bundler", startBundler[T]},
 	)
 }
 

@@ -11,10 +11,6 @@ import (
 	"github.com/sheaf/sheaf"
 )
 
-func init() {
-	rivalModules = append(rivalModules, "github.com/vikstrous/dataloadgen", "github.com/graph-gophers/dataloader/v7")
-}
-
 // loadWait is short because the last callers of a run must sit it out.
 const loadWait = time.Millisecond
 
@@ -22,19 +18,6 @@ const loadWait = time.Millisecond
 type loader struct {
 	do   func(key int) int
 	many func(from, to int) (sum int) // asks for all the keys before it waits for any
-}
-
-type loaderEntrant struct {
-	name  string
-	role  role
-	start func(size int) loader
-}
-
-var loaders = []loaderEntrant{
-	{"sheaf", ours, func(size int) loader { return startBatcher(sheaf.Config[int]{MaxSize: size, MaxWait: loadWait}) }},
-	{"dataloadgen", library, startDataloadgen},
-	{"dataloader", library, startDataloader},
-	{"channel", baseline, startChannelLoader},
 }
 
 func doubles(keys []int) []int {
@@ -52,7 +35,8 @@ func answered(answer int, err error) int {
 	return answer
 }
 
-func startBatcher(cfg sheaf.Config[int]) loader {
+func startBatcher(size int) loader {
+	cfg := sheaf.Config[int]{MaxSize: size, MaxWait: loadWait}
 	b, err := sheaf.NewBatcher(func(_ context.Context, keys []int) ([]int, error) { return doubles(keys), nil }, cfg)
 	must(err)
 	ctx := context.Background()

@@ -1,17 +1,15 @@
-// Bench measures Sheaf beside other batchers and prints Markdown tables.
+// Bench times Sheaf beside its rivals and prints Markdown tables.
 //
 //	go run . [flags] [suite...]
 //
 // The contenders of a row take turns, so a machine that drifts slows them all
-// alike, and every run must deliver exactly the items it was given. A missed
-// target is a result, and a row whose program is not installed is skipped; only
-// a failed run makes the exit status non-zero.
+// alike, and every run must deliver exactly the items it was given. A row whose
+// program is not installed is skipped.
 //
-// To add a suite, write a file whose init function calls register.
+// Work that has no rival belongs in a testing.B benchmark beside its code.
 package main
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -25,45 +23,34 @@ import (
 
 // A suite is one table.
 type suite struct {
-	name    string
-	about   string   // printed above the table
-	columns []string // the headings of what each row's report returns
-	rows    []row
-	draw    func(byRow map[string]results) error // optional; called only after a run of the whole suite
+	name  string
+	about string // printed above the table
+	rows  []row
+	draw  func(byRow map[string][]result) error // optional; called only after a run of the whole suite
 }
 
-// A row is one piece of work, which every contender does in turn.
-type row struct {
-	name       string
-	items      int // for one run; 0 means as many as fill the time of a run
-	runs       int // fewer than -runs, for a row that takes long
-	contenders []contender
-	report     func(results) [][]string // lines of the suite's table
+var suites = []suite{
+	addSuite(), shapesSuite(), overflowSuite(), shedSuite(), answersSuite(), paceSuite(),
+	redisSuite(), natsSuite(), jobsSuite(), spoolSuite(), commandSuite(),
 }
-
-var suites []suite
-
-func register(s suite) { suites = append(suites, s) }
 
 type options struct {
 	runs    int
 	runTime time.Duration
 	rows    *regexp.Regexp
 	only    string
-	verbose bool
 	profile string
 }
 
 func main() {
 	opts := options{rows: regexp.MustCompile("")}
 	flag.IntVar(&opts.runs, "runs", 5, "take the median of `n` runs")
-	flag.DurationVar(&opts.runTime, "time", 55*time.Millisecond, "how long one run should last")
+	flag.DurationVar(&opts.runTime, "time", usualRunTime, "how long a run within the process should last; the other runs scale with it")
 	flag.Func("run", "measure only the rows that match `regexp`, such as 'size=100 producers=8'", func(s string) (err error) {
 		opts.rows, err = regexp.Compile(s)
 		return err
 	})
 	flag.StringVar(&opts.only, "only", "", "measure only the contender with this `name`, such as sheaf or mutex")
-	flag.BoolVar(&opts.verbose, "v", false, "also print the figures of every contender")
 	flag.StringVar(&opts.profile, "cpuprofile", "", "write a CPU profile to `file`")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: go run . [flags] [suite...]\nsuites: %v\n", suiteNames())
@@ -97,7 +84,8 @@ func run(opts options, names []string) error {
 		defer pprof.StopCPUProfile()
 	}
 
-	printSetting(opts.runs)
+	fmt.Printf("Medians of %d interleaved runs on %s.\n", opts.runs, machine())
+	fmt.Println("A cell has the nanoseconds an item, and in brackets that time over the first in its row.")
 	for _, s := range chosen {
 		if err := s.run(opts); err != nil {
 			return err
@@ -150,11 +138,10 @@ func suiteNames() []string {
 
 func (s suite) run(opts options) error {
 	fmt.Printf("\n### %s\n\n%s\n", s.name, s.about)
-	compare := opts.only == ""
-	var summary, detail table
-	byRow := map[string]results{}
+	var t table
+	byRow := map[string][]result{}
 	for _, r := range s.rows {
-		rs, err := r.measure(min(cmp.Or(r.runs, opts.runs), opts.runs), opts.runTime)
+		results, err := r.measure(opts.runs, opts.runTime)
 		if errors.Is(err, exec.ErrNotFound) {
 			fmt.Printf("\nSkipped %q, for want of a program: %v\n", r.name, err)
 			continue
@@ -162,20 +149,10 @@ func (s suite) run(opts options) error {
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", s.name, r.name, err)
 		}
-		byRow[r.name] = rs
-		if compare {
-			summary.add(r.name, s.columns, r.report(rs)...)
-		}
-		for _, res := range rs {
-			detail.addFigures(r.name, res)
-		}
+		byRow[r.name] = results
+		t.add(r.name, results)
 	}
-	if compare {
-		summary.print()
-	}
-	if opts.verbose || !compare {
-		detail.print()
-	}
+	t.print()
 	if s.draw != nil {
 		return s.draw(byRow)
 	}

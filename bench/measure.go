@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -9,134 +9,127 @@ import (
 	"time"
 )
 
-// A role says which comparisons a contender enters.
-type role int
-
 const (
-	ours      role = iota
-	library        // published by someone else
-	baseline       // the hand-written code that targets refer to
-	bystander      // other hand-written code, shown only by -v
+	usualRunTime = 55 * time.Millisecond
+	// fewestItems is the shortest run. A fixed number of items is a multiple of it.
+	fewestItems = 1000
+	// fillTheTime, as a number of items, means as many as fill the time of a run.
+	fillTheTime = 0
 )
 
-// A metric names a measured quantity. Less is better.
-type metric string
-
-const nsPerItem metric = "ns/item"
-
-type figures map[metric]float64
+// A row is one piece of work, which every contender does in turn. The others
+// are compared with the first.
+type row struct {
+	name       string
+	contenders []contender
+}
 
 type contender struct {
-	name string
-	role role
-	run  runner
+	name  string
+	items int // in a run of usualRunTime; fixed where trying for the number would start many servers
+	run   runner
 }
 
-// A runner does the work for n items, and fails unless each of them arrived.
-type runner = func(n int) (figures, error)
+// A runner does the work for n items and returns the nanoseconds that each
+// took. It fails unless all of them arrived.
+type runner func(n int) (float64, error)
 
-// A result holds the median of each of a contender's figures.
+// A result is the median of a contender's runs.
 type result struct {
-	name    string
-	role    role
-	figures figures
+	name string
+	ns   float64
 }
 
-type results []result
-
-func (rs results) with(r role) results {
-	return slices.DeleteFunc(slices.Clone(rs), func(res result) bool { return res.role != r })
-}
-
-// best returns the leader by m among those in role r. There must be one.
-func (rs results) best(r role, m metric) result {
-	return slices.MinFunc(rs.with(r), func(a, b result) int { return cmp.Compare(a.figures[m], b.figures[m]) })
-}
-
-func (r row) measure(runs int, runTime time.Duration) (results, error) {
+func (r row) measure(runs int, runTime time.Duration) ([]result, error) {
 	counts := make([]int, len(r.contenders))
 	for i, c := range r.contenders {
-		counts[i] = r.items
-		if r.items == 0 {
-			var err error
-			if counts[i], err = c.calibrate(runTime); err != nil {
-				return nil, err
-			}
+		var err error
+		if counts[i], err = c.itemsFor(runTime); err != nil {
+			return nil, err
 		}
 	}
 
-	samples := make([][]figures, len(r.contenders))
+	samples := make([][]float64, len(r.contenders))
 	for round := range runs {
 		for turn := range r.contenders {
 			i := (round + turn) % len(r.contenders) // nobody always goes first
-			f, err := r.contenders[i].sample(counts[i])
+			ns, err := r.contenders[i].sample(counts[i])
 			if err != nil {
 				return nil, err
 			}
-			samples[i] = append(samples[i], f)
+			samples[i] = append(samples[i], ns)
 		}
 	}
 
-	var rs results
+	var results []result
 	for i, c := range r.contenders {
-		rs = append(rs, result{c.name, c.role, medians(samples[i])})
+		results = append(results, result{c.name, median(samples[i])})
 	}
-	return rs, nil
+	return results, nil
 }
 
-func (c contender) sample(n int) (figures, error) {
-	runtime.GC() // nobody pays for the garbage of the run before
-	f, err := c.run(n)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.name, err)
+func (c contender) itemsFor(runTime time.Duration) (int, error) {
+	if c.items != fillTheTime {
+		scaled := int(float64(c.items) * float64(runTime) / float64(usualRunTime))
+		return max(scaled/fewestItems, 1) * fewestItems, nil
 	}
-	return f, nil
-}
-
-// calibrate finds how many items keep c busy for runTime, going by nsPerItem.
-func (c contender) calibrate(runTime time.Duration) (int, error) {
-	for n := 1024; ; n *= 4 {
-		f, err := c.sample(n)
+	for n := fewestItems; ; n *= 4 {
+		ns, err := c.sample(n)
 		if err != nil {
 			return 0, err
 		}
-		if enough := float64(runTime) / f[nsPerItem]; float64(n) >= enough/5 {
-			return max(int(enough), 1024), nil
+		// A fifth of a run is long enough to predict the whole.
+		if enough := float64(runTime) / ns; float64(n) >= enough/5 {
+			return max(int(enough), fewestItems), nil
 		}
 	}
 }
 
-func medians(samples []figures) figures {
-	mid := figures{}
-	for m := range samples[0] {
-		var values []float64
-		for _, f := range samples {
-			values = append(values, f[m])
-		}
-		slices.Sort(values)
-		mid[m] = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+func (c contender) sample(n int) (float64, error) {
+	runtime.GC() // nobody pays for the garbage of the run before
+	ns, err := c.run(n)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", c.name, err)
 	}
-	return mid
+	return ns, nil
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
 // inParallel shares the indexes 0 to n-1 among goroutines and waits for them.
 // It returns the moment at which it let them all go.
-func inParallel(goroutines, n int, work func(from, to int)) time.Time {
+func inParallel(goroutines, n int, work func(from, to int) error) (time.Time, error) {
 	var ready, done sync.WaitGroup
 	gate := make(chan struct{})
+	errs := make([]error, goroutines)
 	ready.Add(goroutines)
 	for g := range goroutines {
 		done.Go(func() {
 			ready.Done()
 			<-gate
-			work(g*n/goroutines, (g+1)*n/goroutines)
+			errs[g] = work(g*n/goroutines, (g+1)*n/goroutines)
 		})
 	}
 	ready.Wait()
 	start := time.Now()
 	close(gate)
 	done.Wait()
-	return start
+	return start, errors.Join(errs...)
+}
+
+// eachInParallel is inParallel for work that is slow enough to bear a call for each item.
+func eachInParallel(goroutines, n int, work func(i int) error) (time.Time, error) {
+	return inParallel(goroutines, n, func(from, to int) error {
+		for i := from; i < to; i++ {
+			if err := work(i); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // nsEach divides the time since start among n items.

@@ -2,70 +2,78 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"slices"
+	"runtime"
 	"time"
 
 	"github.com/sheaf/sheaf/stream"
 )
 
-// letters returns a record of the given size.
-func letters(size int) []byte {
-	record := make([]byte, size)
-	for i := range record {
-		record[i] = byte('a' + i%26)
-	}
-	return record
+// streamName names our stream, and those of the rivals.
+const streamName = "bench"
+
+// A streamClient is a contender on a server of its own, so that no run inherits another's data.
+type streamClient struct {
+	write func(ctx context.Context, record []byte, n int) error // stores n copies
+	read  func(ctx context.Context) (bytes int, err error)      // all that is stored
 }
 
-const followDelay metric = "p99 ms"
+// A streamSetup starts a server, calls use with a client of it, and stops the server.
+type streamSetup func(use func(streamClient) error) error
 
-// followRow reports a run of followerDelays.
-func followRow(maxWait time.Duration, run runner) row {
-	wait := max(maxWait, 0)
-	return row{
-		name: fmt.Sprintf("follow MaxWait=%v", wait), items: 500,
-		contenders: []contender{{"sheaf", ours, run}},
-		report: func(rs results) [][]string {
-			got, limit := rs[0].figures[followDelay], wait+5*time.Millisecond
-			return [][]string{{rs[0].name, number(got), "", "", "", fmt.Sprint("≤ ", limit), verdict(got <= limit.Seconds()*1000)}}
+// timeWrites and timeReads do the same work, and time one half of it each.
+func timeWrites(setup streamSetup, record []byte) runner {
+	return func(n int) (float64, error) {
+		write, _, err := writeAndRead(setup, record, n)
+		return write, err
+	}
+}
+
+func timeReads(setup streamSetup, record []byte) runner {
+	return func(n int) (float64, error) {
+		_, read, err := writeAndRead(setup, record, n)
+		return read, err
+	}
+}
+
+func writeAndRead(setup streamSetup, record []byte, n int) (write, read float64, err error) {
+	err = setup(func(c streamClient) error {
+		ctx := context.Background() // one that can end would slow rueidis down
+		start := time.Now()
+		if err := c.write(ctx, record, n); err != nil {
+			return err
+		}
+		write = nsEach(start, n)
+
+		runtime.GC()
+		start = time.Now()
+		bytes, err := c.read(ctx)
+		read = nsEach(start, n)
+		return errors.Join(err, expect("bytes", bytes, n*len(record)))
+	})
+	return write, read, err
+}
+
+func sheafClient(store stream.Store) streamClient {
+	return streamClient{
+		write: func(ctx context.Context, record []byte, n int) error {
+			p, err := stream.NewPublisher(store, streamName, stream.Bytes, stream.Config{})
+			if err != nil {
+				return err
+			}
+			for i := 0; i < n && err == nil; i++ {
+				err = p.Push(ctx, record)
+			}
+			return errors.Join(err, p.Close(ctx))
+		},
+		read: func(ctx context.Context) (bytes int, _ error) {
+			for record, err := range stream.Read(ctx, store, streamName, stream.Oldest()) {
+				if err != nil {
+					return 0, err
+				}
+				bytes += len(record.Data)
+			}
+			return bytes, nil
 		},
 	}
-}
-
-// followerDelays pushes a 100-byte record each millisecond, stamped with the time.
-func followerDelays(ctx context.Context, store stream.Store, maxWait time.Duration, n int) (figures, error) {
-	p, err := stream.NewPublisher(store, "follow", stream.Bytes, stream.Config{MaxWait: maxWait})
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	start := time.Now()
-	go func() {
-		var err error
-		for i := 0; i < n && err == nil; i++ {
-			time.Sleep(time.Millisecond)
-			record := make([]byte, 100)
-			binary.BigEndian.PutUint64(record, uint64(time.Since(start)))
-			err = p.Push(ctx, record)
-		}
-		if err := errors.Join(err, p.Seal(ctx)); err != nil {
-			stop(err)
-		}
-	}()
-	var delays []time.Duration
-	for record, err := range stream.Follow(ctx, store, "follow", stream.Oldest()) {
-		if err != nil {
-			return nil, err
-		}
-		delays = append(delays, time.Since(start)-time.Duration(binary.BigEndian.Uint64(record.Data)))
-	}
-	if len(delays) != n {
-		return nil, fmt.Errorf("the follower saw %d records, want %d", len(delays), n)
-	}
-	slices.Sort(delays)
-	return figures{followDelay: delays[n*99/100].Seconds() * 1000}, nil
 }

@@ -3,53 +3,34 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/rivermigrate"
-	"github.com/riverqueue/river/rivertype"
 
-	"github.com/sheaf/sheaf/integration/testbed"
+	"github.com/sheaf/sheaf/riverbatch"
 )
 
 const (
-	jobProducers   = 64
-	jobBatch       = 100 // riverbatch's default
-	jobConnections = 16
+	jobProducers = 64
+	jobBatch     = 100 // riverbatch's default
 )
 
-func init() {
-	rivalModules = append(rivalModules, "github.com/riverqueue/river", "github.com/jackc/pgx/v5")
-	register(suite{
-		name:    "jobs",
-		about:   "Items from 64 goroutines to River, on a new Postgres on loopback with fsync on. Times are ns an item.",
-		columns: goalColumns,
-		rows: []row{{
-			name: "insert", items: 10_000,
-			contenders: []contender{
-				{"sheaf-Add", ours, jobInserts(batchedAdds)},
-				{"sheaf-Insert", ours, jobInserts(batchedInserts)},
-				{"Client.Insert", library, fewer(jobInserts(singleInserts))},
-				{"InsertMany", baseline, jobInserts(insertManyOf(jobBatch))},
-			},
-			report: goalReport(
-				goal{"sheaf-Add", "Client.Insert", 8}, goal{"sheaf-Add", "InsertMany", 0.8},
-				goal{"sheaf-Insert", "Client.Insert", 8}, goal{"sheaf-Insert", "InsertMany", 0.8},
-			),
-		}, {
-			name: "add to worked", items: 50_000,
-			contenders: []contender{
-				{"sheaf-coalesced", ours, jobWork(coalescedAdds)},
-				{"job-an-item", library, fewer(jobWork(singleInserts))},
-			},
-			report: goalReport(goal{"sheaf-coalesced", "job-an-item", 20}),
-		}},
-	})
+func jobsSuite() suite {
+	return suite{
+		name: "jobs",
+		about: "Items from 64 goroutines to River, on a new Postgres on loopback with fsync on. " +
+			"sheaf is `Batcher.Add` in the first row, and a `Coalescer` in the second.",
+		rows: []row{{"insert", []contender{
+			{"sheaf", 10_000, jobInserts(batchedAdds)},
+			{"sheaf-Insert", 10_000, jobInserts(batchedInserts)},
+			{"Client.Insert", 2000, jobInserts(singleInserts)},
+			{"InsertMany", 10_000, jobInserts(insertMany)},
+		}}, {"add to worked", []contender{
+			{"sheaf", 50_000, jobWork(coalescedAdds)},
+			{"Client.Insert", 2000, jobWork(singleInserts)},
+		}}},
+	}
 }
 
 // A jobItem carries a value from the stock, for the checksum.
@@ -61,82 +42,75 @@ func (jobItem) Kind() string { return "item" }
 
 func jobItemAt(i int) jobItem { return jobItem{int64s.stock[i%stockSize]} }
 
-// A jobSite is a server for one run, so that none inherits another's rows.
-type jobSite struct {
-	pool   *pgxpool.Pool
-	client *river.Client[pgx.Tx]
-}
-
-func onPostgres(cfg *river.Config, run func(context.Context, jobSite) (figures, error)) (figures, error) {
-	server, err := testbed.StartPostgres()
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
-	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
-	defer stop()
-	pool, err := pgxpool.New(ctx, fmt.Sprint(server.URL(), "&pool_max_conns=", jobConnections))
-	if err != nil {
-		return nil, err
-	}
-	defer pool.Close()
-
-	driver := riverpgxv5.New(pool)
-	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return nil, err
-	}
-	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
-		return nil, err
-	}
-	client, err := river.NewClient(driver, cfg)
-	if err != nil {
-		return nil, err
-	}
-	site := jobSite{pool, client}
-	if err := site.warmUp(ctx); err != nil {
-		return nil, err
-	}
-	return run(ctx, site)
-}
-
-// warmUp opens every connection and prepares an insert on it, which would
-// otherwise cost most to the contender that uses the most connections.
-func (s jobSite) warmUp(ctx context.Context) (err error) {
-	for range jobConnections {
-		tx, beginErr := s.pool.Begin(ctx)
-		if beginErr != nil {
-			return beginErr
-		}
-		defer func() { err = errors.Join(err, tx.Rollback(ctx)) }() // held, so that the next is another
-		if _, err := s.client.InsertTx(ctx, tx, jobItem{}, nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// An enqueuer returns once the first n items are committed, and says when it began.
+type enqueuer func(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error)
 
 // jobInserts times enqueue up to its last commit, and then reads the rows back.
-func jobInserts(enqueue enqueuer, middleware ...rivertype.Middleware) runner {
-	return func(n int) (figures, error) {
-		return onPostgres(&river.Config{Middleware: middleware}, func(ctx context.Context, site jobSite) (figures, error) {
+func jobInserts(enqueue enqueuer) runner {
+	return func(n int) (float64, error) {
+		return onPostgres(&river.Config{}, func(ctx context.Context, site jobSite) (float64, error) {
 			start, err := enqueue(ctx, site.client, n)
 			if err != nil {
-				return nil, err
+				return 0, err
 			}
 			took := nsEach(start, n)
 
 			rows, err := site.pool.Query(ctx, "SELECT (args ->> 'value')::bigint FROM river_job")
 			if err != nil {
-				return nil, err
+				return 0, err
 			}
 			values, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-			if err != nil {
-				return nil, err
-			}
 			stored := tally[int64]{kind: int64s}
 			stored.handle(values)
-			return figures{nsPerItem: took}, stored.check(n)
+			return took, errors.Join(err, stored.check(n))
 		})
 	}
+}
+
+// produceJobs shares the items among the producers.
+func produceJobs[Receipt any](ctx context.Context, n int, insert func(context.Context, river.JobArgs, *river.InsertOpts) (Receipt, error)) (time.Time, error) {
+	return eachInParallel(jobProducers, n, func(i int) error {
+		_, err := insert(ctx, jobItemAt(i), nil)
+		return err
+	})
+}
+
+func singleInserts(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+	return produceJobs(ctx, n, client.Insert)
+}
+
+func batchedAdds(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+	b, err := riverbatch.New(client, riverbatch.Config{})
+	must(err)
+	start, err := produceJobs(ctx, n, b.Add)
+	return start, errors.Join(err, b.Close(ctx))
+}
+
+func batchedInserts(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+	b, err := riverbatch.New(client, riverbatch.Config{})
+	must(err)
+	start, err := produceJobs(ctx, n, b.Insert)
+	return start, errors.Join(err, b.Close(ctx))
+}
+
+func coalescedAdds(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+	c, err := riverbatch.NewCoalescer[jobItem, int64](client, riverbatch.CoalescerConfig{})
+	must(err)
+	start, err := eachInParallel(jobProducers, n, func(i int) error {
+		_, err := c.Add(ctx, jobItemAt(i))
+		return err
+	})
+	return start, errors.Join(err, c.Close(ctx))
+}
+
+// insertMany is one goroutine that has all the items in hand.
+func insertMany(ctx context.Context, client *river.Client[pgx.Tx], n int) (time.Time, error) {
+	params := make([]river.InsertManyParams, jobBatch)
+	return eachInParallel(1, n/jobBatch, func(batch int) error {
+		for i := range params {
+			params[i].Args = jobItemAt(batch*jobBatch + i)
+		}
+		_, err := client.InsertMany(ctx, params)
+		return err
+	})
 }

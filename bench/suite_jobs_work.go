@@ -15,7 +15,7 @@ import (
 // jobWork times enqueue up to the moment when a worker has had the last item.
 // Every contender gets the same client, which works both kinds of job.
 func jobWork(enqueue enqueuer) runner {
-	return func(n int) (figures, error) {
+	return func(n int) (float64, error) {
 		worked, all := tally[int64]{kind: int64s}, make(chan struct{})
 		finish := sync.OnceFunc(func() { close(all) })
 		cfg := workerConfig(func(values []int64) {
@@ -23,9 +23,9 @@ func jobWork(enqueue enqueuer) runner {
 				finish()
 			}
 		})
-		return onPostgres(cfg, func(ctx context.Context, site jobSite) (figures, error) {
+		return onPostgres(cfg, func(ctx context.Context, site jobSite) (float64, error) {
 			if err := site.client.Start(ctx); err != nil {
-				return nil, err
+				return 0, err
 			}
 			start, err := enqueue(ctx, site.client, n)
 			if err == nil {
@@ -36,7 +36,7 @@ func jobWork(enqueue enqueuer) runner {
 				}
 			}
 			took := nsEach(start, n)
-			return figures{nsPerItem: took}, errors.Join(err, site.client.Stop(ctx), worked.check(n), site.checkCompleted(ctx))
+			return took, errors.Join(err, site.client.Stop(ctx), worked.check(n), site.checkCompleted(ctx))
 		})
 	}
 }

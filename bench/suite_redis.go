@@ -3,84 +3,129 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
 
 	"github.com/sheaf/sheaf/integration/testbed"
-	"github.com/sheaf/sheaf/stream"
 	"github.com/sheaf/sheaf/stream/redisstore"
 )
 
-const (
-	redisName = "bench"
-	redisKey  = "sheaf:{" + redisName + "}"
-	redisPage = 1000 // commands in a pipeline, and entries in a page
-)
+const redisPage = 1000 // commands in a pipeline, and entries in a page
 
-func init() {
-	rivalModules = append(rivalModules, "github.com/redis/go-redis/v9", "github.com/redis/rueidis")
-	s := suite{
-		name: "redis",
-		about: "Records pushed one at a time to a new redis-server on loopback, and read back. " +
-			"Times are ns a record, except that the follow row has the p99 from Push to a follower, in ms.",
-		columns: goalColumns,
-	}
+func redisSuite() suite {
+	s := suite{name: "redis", about: "Records pushed one at a time to a new redis-server on loopback, and read back."}
 	var reads []row
 	for _, work := range []struct{ size, records int }{{100, 100_000}, {10, 100_000}, {10 << 10, 5000}} {
-		record := letters(work.size)
-		s.rows = append(s.rows, row{
-			name: fmt.Sprintf("write size=%d", work.size), items: work.records,
-			contenders: []contender{
-				{"sheaf", ours, redisWrites(record, false, redisPublisher)},
-				{"sheaf-packed", ours, redisWrites(record, true, redisPublisher)},
-				{"pipelines", baseline, redisWrites(record, false, redisPipelines)},
-				{"rueidis", library, redisWrites(record, false, redisAutoPipelining)},
-				{"XADD", library, fewer(redisWrites(record, false, redisOneByOne))},
-			},
-			report: goalReport(
-				goal{"sheaf", "pipelines", 1.2}, goal{"sheaf", "rueidis", 3},
-				goal{"sheaf", "XADD", 30}, goal{"sheaf-packed", "pipelines", 4},
-			),
-		})
-		reads = append(reads, row{
-			name: fmt.Sprintf("read size=%d", work.size), items: work.records,
-			contenders: []contender{
-				{"sheaf", ours, redisReads(record, false, redisReader)},
-				{"sheaf-packed", ours, redisReads(record, true, redisReader)},
-				{"XRANGE", baseline, redisReads(record, false, redisPages)},
-			},
-			report: goalReport(goal{"sheaf", "XRANGE", 0.9}, goal{"sheaf-packed", "XRANGE", 0.9}),
+		record, n := letters(work.size), work.records
+		s.rows = append(s.rows, row{fmt.Sprint("write size=", work.size), []contender{
+			{"sheaf", n, timeWrites(redisSheaf(false), record)},
+			{"sheaf-packed", n, timeWrites(redisSheaf(true), record)},
+			{"pipelines", n, timeWrites(redisPipelines, record)},
+			{"rueidis", n, timeWrites(redisAutoPipelining, record)},
+			{"XADD", 2000, timeWrites(redisOneByOne, record)},
+		}})
+		reads = append(reads, row{fmt.Sprint("read size=", work.size), []contender{
+			{"sheaf", n, timeReads(redisSheaf(false), record)},
+			{"sheaf-packed", n, timeReads(redisSheaf(true), record)},
+			{"XRANGE", n, timeReads(redisPipelines, record)},
+		}})
+	}
+	s.rows = append(s.rows, reads...)
+	return s
+}
+
+func onRedis(use func(*redis.Client) error) error {
+	server, err := testbed.StartRedis()
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer client.Close()
+	if err := client.Ping(context.Background()).Err(); err != nil { // connects before the clock starts
+		return err
+	}
+	return use(client)
+}
+
+func redisSheaf(packed bool) streamSetup {
+	return func(use func(streamClient) error) error {
+		return onRedis(func(client *redis.Client) error {
+			store, err := redisstore.New(client, redisstore.Config{Packed: packed})
+			if err != nil {
+				return err
+			}
+			return use(sheafClient(store))
 		})
 	}
-	s.rows = append(append(s.rows, reads...), redisFollowRow(stream.NoWait), redisFollowRow(10*time.Millisecond))
-	register(s)
 }
 
-// A redisSite is a server for one run, so that none inherits another's memory.
-type redisSite struct {
-	client *redis.Client
-	store  *redisstore.Store
+func redisEntry(record []byte) *redis.XAddArgs {
+	return &redis.XAddArgs{Stream: streamName, Values: []any{"data", record}}
 }
 
-func onRedis(packed bool, run func(ctx context.Context, site redisSite, n int) (figures, error)) runner {
-	return func(n int) (figures, error) {
-		server, err := testbed.StartRedis()
-		if err != nil {
-			return nil, err
+func redisPipelines(use func(streamClient) error) error {
+	return onRedis(func(client *redis.Client) error {
+		write := func(ctx context.Context, record []byte, n int) (err error) {
+			pipe := client.Pipeline()
+			for i := 1; i <= n && err == nil; i++ {
+				pipe.XAdd(ctx, redisEntry(record))
+				if i%redisPage == 0 || i == n {
+					_, err = pipe.Exec(ctx)
+				}
+			}
+			return err
 		}
-		defer server.Close()
-		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+		return use(streamClient{write, redisPages(client)})
+	})
+}
+
+func redisOneByOne(use func(streamClient) error) error {
+	return onRedis(func(client *redis.Client) error {
+		write := func(ctx context.Context, record []byte, n int) (err error) {
+			for i := 0; i < n && err == nil; i++ {
+				err = client.XAdd(ctx, redisEntry(record)).Err()
+			}
+			return err
+		}
+		return use(streamClient{write, redisPages(client)})
+	})
+}
+
+// redisAutoPipelining needs many callers to form pipelines, so it keeps no order.
+func redisAutoPipelining(use func(streamClient) error) error {
+	return onRedis(func(reader *redis.Client) error {
+		client, err := rueidis.NewClient(rueidis.ClientOption{
+			InitAddress: []string{reader.Options().Addr}, ForceSingleClient: true, DisableCache: true,
+		})
+		if err != nil {
+			return err
+		}
 		defer client.Close()
-		store, err := redisstore.New(client, redisstore.Config{Packed: packed})
-		if err != nil {
-			return nil, err
+		write := func(ctx context.Context, record []byte, n int) error {
+			_, err := eachInParallel(256, n, func(int) error {
+				add := client.B().Xadd().Key(streamName).Id("*").FieldValue().FieldValue("data", rueidis.BinaryString(record))
+				return client.Do(ctx, add.Build()).Error()
+			})
+			return err
 		}
-		ctx, stop := context.WithCancel(context.Background())
-		defer stop()
-		if err := client.Ping(ctx).Err(); err != nil {
-			return nil, err
+		return use(streamClient{write, redisPages(reader)})
+	})
+}
+
+func redisPages(client *redis.Client) func(context.Context) (int, error) {
+	return func(ctx context.Context) (bytes int, _ error) {
+		for from := "-"; ; {
+			page, err := client.XRangeN(ctx, streamName, from, "+", redisPage).Result()
+			for _, entry := range page {
+				data, _ := entry.Values["data"].(string)
+				bytes += len(data)
+			}
+			if len(page) < redisPage {
+				return bytes, err
+			}
+			from = "(" + page[len(page)-1].ID
 		}
-		return run(ctx, redisSite{client, store}, n)
 	}
 }

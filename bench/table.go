@@ -2,42 +2,33 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-// A table is printed as Markdown, padded so that it also reads in a terminal.
+// A table has a line for each piece of work and a column for each contender.
+// It is printed as Markdown, padded so that it also reads in a terminal.
 type table struct {
 	columns []string
 	lines   []map[string]string // cells by column
 }
 
-// add appends lines for a piece of work, and any of their columns that are new.
-func (t *table) add(work string, columns []string, lines ...[]string) {
-	columns = append([]string{"Work"}, columns...)
-	for _, c := range columns {
-		if !slices.Contains(t.columns, c) {
-			t.columns = append(t.columns, c)
+func (t *table) add(work string, results []result) {
+	if t.columns == nil {
+		t.columns = []string{"Work"}
+	}
+	line := map[string]string{"Work": work}
+	for i, r := range results {
+		if !slices.Contains(t.columns, r.name) {
+			t.columns = append(t.columns, r.name)
+		}
+		line[r.name] = number(r.ns)
+		if i > 0 {
+			line[r.name] += " (" + number(r.ns/results[0].ns) + "x)"
 		}
 	}
-	for _, cells := range lines {
-		line := map[string]string{}
-		for i, cell := range append([]string{work}, cells...) {
-			line[columns[i]] = cell
-		}
-		t.lines = append(t.lines, line)
-	}
-}
-
-// addFigures appends a line with everything measured of one contender.
-func (t *table) addFigures(work string, r result) {
-	columns, cells := []string{"Contender"}, []string{r.name}
-	for _, m := range slices.Sorted(maps.Keys(r.figures)) {
-		columns, cells = append(columns, string(m)), append(cells, number(r.figures[m]))
-	}
-	t.add(work, columns, cells)
+	t.lines = append(t.lines, line)
 }
 
 func (t *table) print() {
@@ -69,13 +60,4 @@ func number(v float64) string {
 	default:
 		return fmt.Sprintf("%.2f", v)
 	}
-}
-
-func times(ratio float64) string { return number(ratio) + "x" }
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "**missed**"
 }

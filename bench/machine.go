@@ -4,26 +4,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 )
 
-// rivalModules lists the modules whose versions are printed with the results.
-var rivalModules []string
-
-// printSetting says what the figures were measured on.
-func printSetting(runs int) {
-	fmt.Printf("Medians of %d interleaved runs on %s.\n\n", runs, machine())
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, dep := range build.Deps {
-			if slices.Contains(rivalModules, dep.Path) {
-				fmt.Printf("- `%s` %s\n", dep.Path, dep.Version)
-			}
-		}
-	}
-}
-
+// machine says what the figures were measured on.
 func machine() string {
 	return fmt.Sprintf("%s, %d cores, GOMAXPROCS %d, %s %s/%s",
 		processor(), runtime.NumCPU(), runtime.GOMAXPROCS(0), runtime.Version(), runtime.GOOS, runtime.GOARCH)
