@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/spool"
 	"github.com/sheaf/sheaf/stream"
 )
@@ -60,7 +61,7 @@ func TestSplitFindsTheItemAtFaultAcrossReopening(t *testing.T) {
 		}}, func(ctx context.Context, batch []int) error {
 			switch {
 			case slices.Contains(batch, 2):
-				return sheaf.Split(errRefused)
+				return sheaf.Split(backoff.Permanent(errRefused))
 			case batch[0] == 3:
 				return gated(nil)(ctx, batch)
 			}

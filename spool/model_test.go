@@ -41,7 +41,7 @@ func (d *destination) handle(ctx context.Context, batch []int) error {
 	case 0, 1, 2:
 		return errDown
 	case 3:
-		return sheaf.Split(errRefused)
+		return sheaf.Split(backoff.Permanent(errRefused))
 	case 4, 5:
 		errs := map[int]error{}
 		for i, item := range batch {

@@ -7,7 +7,7 @@ import (
 	"github.com/sheaf/sheaf/internal/engine"
 )
 
-// An Alarm is a monotonic clock with one timer. Apart from Now, its methods
+// An Alarm is a monotonic clock with one timer. Apart from Now and TimeOf, its methods
 // need the owner's lock.
 type Alarm struct {
 	epoch time.Time
@@ -24,6 +24,9 @@ func New(ring func()) Alarm {
 
 // Now returns the time since New.
 func (a *Alarm) Now() engine.Time { return engine.Time(time.Since(a.epoch)) }
+
+// TimeOf returns t as a time of day.
+func (a *Alarm) TimeOf(t engine.Time) time.Time { return a.epoch.Add(time.Duration(t)) }
 
 // RingBy makes the alarm ring no later than deadline. Deadlines mostly move
 // away, and one early ring costs less than resetting the timer for each.

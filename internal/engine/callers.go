@@ -78,7 +78,7 @@ func (m *Machine[K, T]) Deserted(now Time) {
 // interruptIfDeserted cancels an attempt that has no timeout, is overdue, and
 // would answer nobody. It holds a slot that new callers need.
 func (m *Machine[K, T]) interruptIfDeserted(f *Flight[K, T]) {
-	if m.cfg.Callers == nil || f.phase != running || !f.overdue || f.Deadline != Never || f.Interrupter == nil {
+	if m.cfg.Callers == nil || f.phase != running || !f.overdue {
 		return
 	}
 	// Callers never come back, so each is looked at only once.
@@ -86,8 +86,7 @@ func (m *Machine[K, T]) interruptIfDeserted(f *Flight[K, T]) {
 		f.deserters++
 	}
 	if f.deserters == len(f.Items) {
-		m.interrupts, m.stirred = append(m.interrupts, f.Interrupter), true
-		f.Interrupter = nil
+		m.interrupt(f)
 	}
 }
 

@@ -61,7 +61,7 @@ type Config[K comparable, T any] struct {
 	Overflow  Overflow
 	OnFailure FailurePolicy
 	Retry     retry.Policy
-	Timeout   time.Duration // zero asks for one that adapts: see timeout.go
+	Watchdog  bool // the user has set no timeout: see timeout.go
 
 	Reuse    bool // batch slices may be recycled
 	Spares   int  // the most slices to keep for that

@@ -16,7 +16,8 @@ type Flight[K comparable, T any] struct {
 	Since    Time // when the batch's first item was accepted
 	Deadline Time // of this attempt, or Never
 
-	// Interrupter may be set by the caller after Next, for Ready to hand back.
+	// Interrupter is set by the caller after Next. It becomes nil when it is handed
+	// back through Ready.
 	Interrupter Interrupter
 
 	lane   *Lane[K, T] // nil once it has landed

@@ -23,8 +23,7 @@ func (m *Machine[K, T]) beginAttempt(f *Flight[K, T]) {
 	l := f.lane
 	f.phase, f.Deadline = running, Never
 	f.attemptClock = attemptClock{started: m.now, limit: NoTimeout, seen: l.suspicions}
-	if m.cfg.Timeout != 0 {
-		f.Deadline = After(m.now, m.cfg.Timeout)
+	if !m.cfg.Watchdog {
 		return
 	}
 	f.limit = max(firstTimeout, l.record.timeout)
@@ -47,7 +46,11 @@ func (m *Machine[K, T]) watchAttempt(f *Flight[K, T]) {
 		n := m.post(l, f.era())
 		n.Overdue = f.limit
 		m.alarms = append(m.alarms, n)
-		m.interruptIfDeserted(f)
+		if m.cfg.OnFailure == Keep {
+			m.interrupt(f)
+		} else {
+			m.interruptIfDeserted(f)
+		}
 	}
 	if m.cfg.Keyed && !l.stalled {
 		if slowAt := After(f.started, slowAfter); slowAt > m.now {
@@ -60,16 +63,22 @@ func (m *Machine[K, T]) watchAttempt(f *Flight[K, T]) {
 	m.flightTimers.Set(f, &f.inTimers, next, next != Never)
 }
 
+func (m *Machine[K, T]) interrupt(f *Flight[K, T]) {
+	if f.Interrupter != nil {
+		m.interrupts, m.stirred = append(m.interrupts, f.Interrupter), true
+		f.Interrupter = nil
+	}
+}
+
 // endAttempt enters an attempt in its lane's record.
 func (m *Machine[K, T]) endAttempt(f *Flight[K, T], deliveredAny bool) {
 	l, took := f.lane, time.Duration(m.now-f.started)
 	ranOut := took >= f.limit
+	f.Interrupter = nil
 	if ranOut { // The timer may not have had its turn.
-		f.Interrupter = nil
 		m.watchAttempt(f)
 	}
 	m.flightTimers.Remove(&f.inTimers)
-	f.Interrupter = nil
 	l.record.failed, l.record.slow = !deliveredAny, took >= slowAfter
 
 	switch {

@@ -108,8 +108,11 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 	noticed := engine.NewSignal()
 	left, notices := s.machine.Abort(reason, s.lock())
 	s.machine.AwaitNotices(&noticed)
+	cancelers := s.lifelines.cancelers()
 	s.unlock()
-	s.interrupt(cause.ErrClosed)
+	for _, cancel := range cancelers {
+		cancel(cause.ErrClosed)
+	}
 	c.reports = fl.Reports
 
 	s.notifyAll(notices)

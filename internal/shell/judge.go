@@ -16,12 +16,12 @@ import (
 // A judge works out what a handler's error means for each item. What to do about
 // it is the engine's decision.
 type judge struct {
-	err      error
-	items    int
-	attempt  int
-	timedOut bool
-	policy   retry.Policy
-	find     marks.PartialFinder
+	err     error
+	items   int
+	attempt int
+	cutOff  bool // its context had ended
+	policy  retry.Policy
+	find    marks.PartialFinder
 }
 
 // ItemErrors returns what err means for each of n items: nil for one that was delivered.
@@ -70,7 +70,7 @@ func (j judge) failure() (failure *engine.Failure) {
 func (j judge) whole(err error) *engine.Failure {
 	reading := marks.ReadWith(j.find, err)
 	// An outage is no item's fault, whatever a handler that is not sure may say.
-	split := reading.Split && (reading.Permanent || !j.timedOut && !isOutage(err))
+	split := reading.Split && (reading.Permanent || !j.cutOff && !isOutage(err))
 	fate := j.fate(err, reading, split)
 
 	// The handler was passing items on one by one, and those before this one may have landed.

@@ -62,7 +62,7 @@ func resolve[K comparable, T any](s Settings, h *Hooks[K, T]) (cfg engine.Config
 		return cfg, err
 	}
 	cfg.Sized, cfg.DropHook, cfg.Reuse = sized, h.OnDrop != nil, s.ReuseBatches
-	cfg.MaxWait, cfg.Timeout = s.MaxWait, s.Timeout
+	cfg.MaxWait, cfg.Watchdog = s.MaxWait, s.Timeout == 0
 	cfg.Overflow, cfg.OnFailure = s.Overflow, cmp.Or(s.FailurePolicy, engine.Keep)
 
 	cfg.Batch = engine.Limit{Items: cmp.Or(s.MaxSize, defaultMaxSize), Bytes: cmp.Or(s.MaxBytes, engine.Unlimited)}

@@ -5,6 +5,7 @@ package shell
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/sheaf/sheaf/internal/alarm"
 	"github.com/sheaf/sheaf/internal/engine"
@@ -44,23 +45,23 @@ type Shell[K comparable, T any] struct {
 	onIdle    func()             // runs under the lock
 	clock     func() engine.Time // alarm.Now and work, bound once since binding allocates
 	workLoop  func()
-	handling  origin // of the handler's contexts
-	notifying origin // of the callbacks' contexts
-	interrupt context.CancelCauseFunc
-	unwatch   func() // from the observer
+	timeout   time.Duration // the user's own, or zero
+	notifying origin        // of the callbacks' contexts
+	unwatch   func()        // from the observer
 
 	node    node
 	journal journal.Journal
 	route   atomic.Uint32
 
 	// The lock comes right before the machine, whose first fields the fast path uses.
-	mu       lock.Mutex
-	machine  engine.Machine[K, T]
-	alarm    alarm.Alarm
-	starting int // workers that have yet to ask for a flight
-	contexts contextSupply
-	shedLog  shedLog
-	closure  *closure[K, T] // set by the first Close
+	mu        lock.Mutex
+	machine   engine.Machine[K, T]
+	alarm     alarm.Alarm
+	starting  int // workers that have yet to ask for a flight
+	contexts  contextSupply
+	lifelines lifelines
+	shedLog   shedLog
+	closure   *closure[K, T] // set by the first Close
 }
 
 // Init prepares a zero shell, or returns what is wrong with the settings.
@@ -85,9 +86,11 @@ func (s *Shell[K, T]) start(cfg engine.Config[K, T], settings Settings, hooks Ho
 	if cfg.Keyed {
 		s.node.slots = 1 // An item needs the one slot of its key.
 	}
-	s.notifying = origin{parent: context.Background(), node: &s.node}
-	s.handling = origin{node: &s.node, clock: s.clock, interruptible: s.answers}
-	s.handling.parent, s.interrupt = context.WithCancelCause(context.Background())
+	s.notifying = origin{context.Background(), &s.node, s.alarm.TimeOf}
+	s.lifelines.model, s.lifelines.expires = s.notifying, cfg.OnFailure == engine.Keep
+	if settings.Timeout != engine.NoTimeout {
+		s.timeout = settings.Timeout
+	}
 
 	s.machine.Init(cfg)
 	if observer := hooks.Observer; observer != nil {

@@ -19,37 +19,55 @@ func (s *Shell[K, T]) work() {
 
 // workLocked is called with the lock, and releases it.
 func (s *Shell[K, T]) workLocked(now engine.Time) {
+	var line *lifeline
 	f := s.machine.Next(now)
 	defer func() {
 		if f != nil { // The handler has called runtime.Goexit.
-			go s.takeOver(f)
+			go s.takeOver(f, line)
 		}
 	}()
-	for f != nil {
-		call := s.contexts.next(&s.handling, f.Deadline)
-		f.Interrupter = call
-		s.unlock()
-		if err := s.attempt(call, f); err != nil {
-			now = s.failAndLock(f, err)
-		} else {
+	for ; f != nil; f = s.machine.Next(now) {
+		line = s.lifelines.take()
+		f.Interrupter = line
+		for again := true; again; {
+			call := s.contexts.next(&line.origin, f.Deadline)
+			s.unlock()
+			failure := s.attempt(call, f)
 			now = s.lock()
-			if s.machine.Continue(f, now) {
-				continue
+			if again = failure == nil && s.machine.Continue(f, now); !again {
+				now = s.finish(f, line, failure, now)
 			}
-			s.machine.Finish(f, nil, now)
 		}
-		f = s.machine.Next(now)
 	}
 	s.unlock()
 }
 
-func (s *Shell[K, T]) takeOver(f *engine.Flight[K, T]) {
-	s.workLocked(s.failAndLock(f, cause.ErrGoexit))
+func (s *Shell[K, T]) takeOver(f *engine.Flight[K, T], line *lifeline) {
+	failure := s.judge(f, cause.ErrGoexit, false)
+	s.workLocked(s.finish(f, line, failure, s.lock()))
 }
 
-func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) (err error) {
-	defer call.end()
+// attempt runs the handler, and returns nil if all the items were delivered.
+func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine.Failure {
 	var ctx context.Context = call
+	if s.timeout > 0 {
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeout(ctx, s.timeout)
+		defer stop()
+	}
+	if err := s.send(ctx, call, f); err != nil {
+		return s.judge(f, err, ctx.Err() != nil)
+	}
+	return nil
+}
+
+func (s *Shell[K, T]) judge(f *engine.Flight[K, T], err error, cutOff bool) *engine.Failure {
+	return judge{err: err, items: len(f.Items), attempt: f.Attempt, cutOff: cutOff, policy: s.policy, find: s.hooks.Partial}.failure()
+}
+
+// send calls the handler, between the observer's two calls.
+func (s *Shell[K, T]) send(ctx context.Context, call *callContext, f *engine.Flight[K, T]) (err error) {
+	defer call.returned.Store(true)
 	if observer := s.hooks.Observer; observer != nil {
 		var ended func(error)
 		s.journal.Call("the Observer", func() {
@@ -74,14 +92,10 @@ func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) (err er
 	return err
 }
 
-// failAndLock gives the engine the error of an attempt, and runs the callbacks
-// that follow from it. It returns the time, with the lock held.
-func (s *Shell[K, T]) failAndLock(f *engine.Flight[K, T], err error) engine.Time {
-	failure := judge{
-		err: err, items: len(f.Items), attempt: f.Attempt, timedOut: s.alarm.Now() >= f.Deadline,
-		policy: s.policy, find: s.hooks.Partial,
-	}.failure()
-	now := s.lock()
+// finish tells the engine how an attempt ended, and runs the callbacks that follow
+// from it. It is called with the lock, and returns with it and the time.
+func (s *Shell[K, T]) finish(f *engine.Flight[K, T], line *lifeline, failure *engine.Failure, now engine.Time) engine.Time {
+	s.lifelines.giveBack(line, f.Interrupter == nil)
 	n := s.machine.Finish(f, failure, now)
 	if n == nil {
 		return now
