@@ -48,7 +48,9 @@ func (p *pacer[In, Out]) Call(in In) Out {
 	if p.needsTime {
 		now = p.alarm.Now()
 	}
-	p.mu.LockBriefly()
+	if !p.mu.TryLock() {
+		p.mu.StandBack()
+	}
 	if p.closed != nil || p.machine.Absorb(in, now) {
 		latest := p.latest
 		p.mu.Unlock()

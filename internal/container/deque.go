@@ -1,7 +1,5 @@
 package container
 
-import "iter"
-
 // maxPage is just short of a power of two, to leave room for the allocator's header.
 const maxPage = 255
 
@@ -27,17 +25,6 @@ func (d *Deque[E]) Front() *E { return &d.first.values[d.first.head] }
 
 // Back returns the last value, which must exist.
 func (d *Deque[E]) Back() *E { return &d.last.values[len(d.last.values)-1] }
-
-// Runs yields the values in order, as the stretches in which they are stored.
-func (d *Deque[E]) Runs() iter.Seq[[]E] {
-	return func(yield func([]E) bool) {
-		for p := d.first; p != nil; p = p.next {
-			if !yield(p.values[p.head:]) {
-				return
-			}
-		}
-	}
-}
 
 // Push adds a zero value at the back, and returns it to be filled in.
 func (d *Deque[E]) Push() *E {

@@ -96,12 +96,24 @@ func (m *Machine[K, T]) Admit(key K, g *Group[T], how Manner[K, T], clock func()
 		m.step(l)
 	case fits:
 		m.accept(l, g, how)
-		m.step(l)
+		m.afterAccepting(l)
 	case m.cfg.Overflow == Block:
 		m.enqueue(l, g, how, a)
 	default:
 		m.acceptAndShed(l, g, how, a)
 	}
+}
+
+// afterAccepting is step. In a busy buffer the first add of each batch comes here,
+// to a lane whose slots are all taken, and then only its allowance can change.
+func (m *Machine[K, T]) afterAccepting(l *Lane[K, T]) {
+	if l.running < m.laneSlots || l.health == failing || m.cfg.Keyed && (m.cfg.Overflow == DropOldest || m.load.full(m.cfg.Backlog)) {
+		m.step(l)
+		return
+	}
+	m.touched.Push(l, &l.inTouched)
+	m.allow(l, false)
+	m.shareRoom()
 }
 
 // Refuse counts items that were turned away before they reached Admit.
@@ -141,7 +153,7 @@ func (m *Machine[K, T]) sharesAdmit(l *Lane[K, T], extent Limit) bool {
 // jammed reports whether a group that has no room could not make any, by
 // starting a batch early.
 func (m *Machine[K, T]) jammed(l *Lane[K, T], extent Limit) bool {
-	if l.flights.Len() < m.laneSlots() {
+	if l.flights.Len() < m.laneSlots {
 		return false
 	}
 	// In other lanes, a batch could start and leave shared room.

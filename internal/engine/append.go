@@ -36,7 +36,7 @@ func (m *Machine[K, T]) Append(key K, item T, size int) bool {
 	l.open.items[n] = item
 	if l.sized {
 		l.openBytes += size
-		*l.sizes.Push() = size
+		l.sizes.push(size)
 	}
 	if m.cfg.Keyed { // The lanes share their room, so counting cannot wait.
 		if l.stamps.Len() > 0 {
@@ -61,7 +61,7 @@ func (m *Machine[K, T]) appendGroup(g *Group[T], extent Limit) bool {
 	if l.sized {
 		l.openBytes += extent.Bytes
 		for i := range g.Items {
-			*l.sizes.Push() = g.size(i)
+			l.sizes.push(g.size(i))
 		}
 	}
 	return true

@@ -18,7 +18,7 @@ type backlog[T any] struct {
 	closed container.Deque[chunk[T]]
 
 	sized      bool
-	sizes      container.Deque[int] // of each item, if sized
+	sizes      sizes // if sized
 	stamps     container.Deque[stamp]
 	boundaries []boundary
 
@@ -114,41 +114,46 @@ func (b *backlog[T]) push(g *Group[T], batch Limit, now Time, shared *load, s *s
 	}
 	if b.sized {
 		for i := range g.Items {
-			*b.sizes.Push() = g.size(i)
+			b.sizes.push(g.size(i))
 		}
 	}
 }
 
-// measure returns the extent of the next batch, if no item has been withdrawn.
-func (b *backlog[T]) measure(batch Limit) (n, bytes int) {
-	most := min(b.items, batch.Items)
+// reach returns how many items the next batch could have, whatever their size.
+func (b *backlog[T]) reach(batch Limit) int {
 	if b.flushed() {
-		most = min(most, int(b.boundaries[0].end-b.head))
+		return min(b.items, batch.Items, int(b.boundaries[0].end-b.head))
+	}
+	return min(b.items, batch.Items)
+}
+
+// frontChunkIsBatch reports whether the front chunk has just the items that fit
+// into the next batch.
+func (b *backlog[T]) frontChunkIsBatch(batch Limit) bool {
+	n, reach := len(b.front().items), b.reach(batch)
+	if b.withdrawn > 0 || n > reach {
+		return false
 	}
 	if !b.sized {
-		return most, 0
+		return n == reach
 	}
-	for sizes := range b.sizes.Runs() {
-		for _, size := range sizes {
-			if n == most || n > 0 && size > batch.Bytes-bytes {
-				return n, bytes
-			}
-			n, bytes = n+1, bytes+size
-		}
-	}
-	return n, bytes
+	limit := uint64(batch.Bytes)
+	return b.sizes.sum(n) <= limit && (n == reach || b.sizes.sum(n+1) > limit)
 }
 
-// takeFrontChunk removes the front chunk, whose items have the given size.
-func (b *backlog[T]) takeFrontChunk(bytes int) []T {
-	items := b.front().items
+// takeFrontChunk removes the front chunk, and returns its items and their size.
+func (b *backlog[T]) takeFrontChunk() (items []T, bytes int) {
+	items = b.front().items
+	if b.sized {
+		bytes = int(b.sizes.sum(len(items)))
+	}
 	if b.closed.Len() == 0 {
 		b.expected = len(items)
 	}
 	b.dropFrontChunk()
 	b.remove(len(items), bytes)
 	b.advance(len(items))
-	return items
+	return items, bytes
 }
 
 func (b *backlog[T]) dropFrontChunk() {
@@ -161,7 +166,7 @@ func (b *backlog[T]) dropFrontChunk() {
 
 func (b *backlog[T]) frontSize() int {
 	if b.sized {
-		return *b.sizes.Front()
+		return int(b.sizes.sum(1))
 	}
 	return 0
 }
@@ -185,7 +190,7 @@ func (b *backlog[T]) popFront() (item T, size int) {
 func (b *backlog[T]) advance(n int) {
 	b.head += uint64(n)
 	if b.sized {
-		b.sizes.Skip(n)
+		b.sizes.dropFront(n)
 	}
 	switch {
 	case !b.flushed() || b.boundaries[0].end != b.head:
@@ -213,16 +218,14 @@ func (b *backlog[T]) popBack(s *storage[T]) (item T, size int) {
 		b.open = *b.closed.Back()
 		b.closed.DropBack()
 	}
-	if b.sized {
-		size = *b.sizes.Back()
-		b.sizes.DropBack()
-	}
 	last := len(b.open.items) - 1
 	item, b.open.items[last] = b.open.items[last], item
 	b.open.items = b.open.items[:last]
-	// A chunk that was opened again has lost its size. That can only make it too
-	// long for a batch, which measure notices.
-	b.openBytes = max(b.openBytes-size, 0)
+	if b.sized {
+		size = b.sizes.sumOfLast(1)
+		b.sizes.dropBack()
+		b.openBytes = b.sizes.sumOfLast(last)
+	}
 	b.remove(1, size)
 	if last == 0 {
 		s.recycle(b.open.items)

@@ -82,6 +82,13 @@ func (m *Machine[K, T]) SetLimits(batch Limit, slots int, now Time) {
 		m.cfg.MaxSlots = slots
 	}
 	m.cfg.Batch, m.cfg.Slots = batch, slots
-	m.storage.maxItems = batch.Items
+	m.applyLimits()
 	m.each(nil, func(*Lane[K, T]) {})
+}
+
+func (m *Machine[K, T]) applyLimits() {
+	m.storage.maxItems, m.laneSlots = m.cfg.Batch.Items, m.cfg.Slots
+	if m.cfg.Keyed {
+		m.laneSlots = 1
+	}
 }

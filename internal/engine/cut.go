@@ -1,26 +1,26 @@
 package engine
 
-// cut removes the next batch from l, which must have an item. The batch is as
-// long as limit allows now, whatever the limit was when its items came.
-func (m *Machine[K, T]) cut(l *Lane[K, T], limit Limit) (p part[T], bytes int) {
-	p = part[T]{first: l.head, era: l.frontEra(m.era)}
-	n, bytes := l.measure(limit)
-	if l.withdrawn == 0 && n == len(l.front().items) {
-		p.items = l.takeFrontChunk(bytes)
-		m.load.remove(n, bytes)
-		return p, bytes
+// cut removes the next batch from l, which must have an item, into p and returns
+// its size. The batch is as long as limit allows now, whatever the limit was when
+// its items came.
+func (m *Machine[K, T]) cut(l *Lane[K, T], limit Limit, p *part[T]) (bytes int) {
+	p.first, p.era = l.head, l.frontEra(m.era)
+	if l.frontChunkIsBatch(limit) {
+		p.items, bytes = l.takeFrontChunk()
+		m.load.remove(len(p.items), bytes)
+		return bytes
 	}
 
 	end := l.tail()
 	if l.flushed() {
 		end = l.boundaries[0].end
 	}
-	p.items, bytes = m.storage.grow(nil, n, 0), 0
+	p.items = m.storage.grow(nil, min(l.reach(limit), 2*len(l.front().items)), l.expected)
 	for l.head < end && len(p.items) < limit.Items && (len(p.items) == 0 || l.frontSize() <= limit.Bytes-bytes) {
 		item, size := m.takeFront(l)
 		p.items, bytes = append(p.items, item), bytes+size
 	}
-	return p, bytes
+	return bytes
 }
 
 // takeFront removes l's first item.

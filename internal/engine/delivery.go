@@ -26,9 +26,10 @@ func (d *Delivery[K, T]) follow(l *Lane[K, T], first uint64, n int) {
 	l.deliveries.Push(d, &d.link)
 }
 
-// tellDeliveries enters how p ended with the deliveries that wait for its items,
-// and returns the items that none waits for.
-func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], p part[T], err error, handOver bool) (unheard part[T]) {
+// tellDeliveries enters how p ended with the deliveries that wait for its items.
+// Those that none waits for are added to unheard, unless that is nil.
+func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], settled *part[T], err error, handOver bool, unheard *part[T]) {
+	p := *settled
 	tell := func(d *Delivery[K, T]) {
 		from, to := p.index(d.first), p.index(d.end)
 		if from == to {
@@ -38,10 +39,12 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], p part[T], err error, hand
 		d.open -= to - from
 		if err != nil {
 			d.lost.merge(own.loss(err))
-			unheard.extend(p.slice(0, from))
 			if handOver {
 				d.returned.extend(own)
 			}
+		}
+		if unheard != nil {
+			unheard.extend(p.slice(0, from))
 		}
 		p = p.slice(to, len(p.items))
 		switch {
@@ -54,7 +57,7 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], p part[T], err error, hand
 		}
 	}
 	// They are in the order of their items, which end near the front, unless DropNewest sheds them.
-	if last := l.deliveries.Back(); p.first >= last.first {
+	if last := l.deliveries.Back(); last != nil && p.first >= last.first {
 		tell(last)
 	} else {
 		for d := range l.deliveries.All() {
@@ -64,10 +67,9 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], p part[T], err error, hand
 			tell(d)
 		}
 	}
-	if err != nil {
+	if unheard != nil {
 		unheard.extend(p)
 	}
-	return unheard
 }
 
 // reviewDeliveries ends those that have nothing left to wait for.

@@ -57,7 +57,7 @@ func (f *Flight[K, T]) remember() {
 // parts yields what f still holds, in no particular order.
 func (f *Flight[K, T]) parts() iter.Seq[part[T]] {
 	return func(yield func(part[T]) bool) {
-		p := f.attempted()
+		p := *f.attempted()
 		p.inDoubt = p.inDoubt || f.phase == running
 		if len(p.items) > 0 && !yield(p) || f.history == nil {
 			return
@@ -133,9 +133,9 @@ func (m *Machine[K, T]) applyFates(f *Flight[K, T], failure *Failure) *Notice[K,
 		p.inDoubt = p.inDoubt || fate.InDoubt
 		switch {
 		case fate.Err == nil:
-			m.finishPart(l, &m.stats.Delivered, p, nil)
+			m.deliver(l, &p)
 		case discarding || fate.Permanent && policy != Halt:
-			lost.add(p, m.finishPart(l, &m.stats.Failed, p, fate.Err))
+			m.giveUp(l, &p, fate.Err, &lost)
 			if fate.Permanent {
 				m.failures.Permanent += int64(each)
 			}

@@ -48,19 +48,19 @@ func (m *Machine[K, T]) fill(f *Flight[K, T], trigger *int64) {
 	l := f.lane
 	*trigger++
 	f.Since = l.front().since
-	f.batch, f.bytes = m.takeOff(l, m.cfg.Batch)
+	f.bytes = m.takeOff(l, m.cfg.Batch, &f.batch)
 	f.Items = slices.Clip(f.batch.items)
 	l.flights.Push(f, &f.inLane)
 }
 
 // takeOff cuts a batch that is under way from now on.
-func (m *Machine[K, T]) takeOff(l *Lane[K, T], limit Limit) (p part[T], bytes int) {
-	p, bytes = m.cut(l, limit)
+func (m *Machine[K, T]) takeOff(l *Lane[K, T], limit Limit, p *part[T]) (bytes int) {
+	bytes = m.cut(l, limit, p)
 	m.stats.Sending += int64(len(p.items))
 	if m.cfg.Callers != nil {
 		m.cfg.Callers.Started(p.items)
 	}
-	return p, bytes
+	return bytes
 }
 
 // Next returns a flight whose attempt the caller must now make, or nil.
@@ -81,28 +81,23 @@ func (m *Machine[K, T]) Next(now Time) *Flight[K, T] {
 // place in f. Otherwise it returns false, and the caller goes on with Finish.
 func (m *Machine[K, T]) Continue(f *Flight[K, T], now Time) bool {
 	l := f.lane
-	if l == nil || l.closed.Len() == 0 || l.withdrawn > 0 || f.history != nil || l.health == failing || l.evidence.sought() ||
+	if l == nil || l.closed.Len() == 0 || f.history != nil || l.health == failing || l.evidence.sought() ||
 		l.record != (record{}) || now-f.started >= Time(slowAfter) || m.othersWait(l) {
 		return false
 	}
 	m.begin(now)
 
 	// The gates are asked as they would be with f gone.
-	l.flights.Remove(&f.inLane)
-	m.running--
-	l.running--
-	open := m.hasFreeSlot() && m.mayCut(l)
-	m.running++
-	l.running++
-	l.flights.Push(f, &f.inLane)
-
-	// With only the closed chunk to go, the fast path's allowance stays right.
-	n, _ := l.measure(m.cfg.Batch)
-	trigger := m.trigger(l)
-	if !open || trigger == nil || n != len(l.front().items) || l.flights.Len() < m.laneSlots() {
+	if !m.hasFreeSlotWithout(1) || !m.mayCutWithout(l, 1) {
 		return false
 	}
-	m.finishPart(l, &m.stats.Delivered, f.batch, nil)
+	// With only a closed chunk to go from a lane that has no other slot, the lane
+	// stands where it did, and so does the fast path's allowance.
+	trigger := m.trigger(l)
+	if trigger == nil || !l.frontChunkIsBatch(m.cfg.Batch) || l.flights.Len() < m.laneSlots {
+		return false
+	}
+	m.deliver(l, &f.batch)
 	m.unload(f)
 	m.fill(f, trigger)
 	m.beginAttempt(f) // Its timer is left as it is: one that is early does no harm.
@@ -128,7 +123,7 @@ func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *
 	}
 	m.endAttempt(f, failure == nil || failure.deliversAny())
 	if failure == nil {
-		m.finishPart(l, &m.stats.Delivered, f.attempted(), nil)
+		m.deliver(l, f.attempted())
 		m.proceed(f)
 	} else {
 		n = m.fail(f, failure)
@@ -143,17 +138,24 @@ func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *
 }
 
 // attempted returns the items of f's attempt.
-func (f *Flight[K, T]) attempted() part[T] {
+func (f *Flight[K, T]) attempted() *part[T] {
 	if f.history == nil {
-		return f.batch
+		return &f.batch
 	}
-	return f.current.part
+	return &f.current.part
 }
 
-// finishPart is settle for items that were under way.
-func (m *Machine[K, T]) finishPart(l *Lane[K, T], counter *int64, p part[T], err error) (unheard part[T]) {
+// deliver settles items under way that the handler has confirmed.
+func (m *Machine[K, T]) deliver(l *Lane[K, T], p *part[T]) {
 	m.stats.Sending -= int64(len(p.items))
-	return m.settle(l, counter, p, err)
+	m.settle(l, &m.stats.Delivered, p, nil, nil)
+}
+
+// giveUp settles items under way that will have no other attempt.
+func (m *Machine[K, T]) giveUp(l *Lane[K, T], p *part[T], err error, lost *casualties[T]) {
+	m.stats.Sending -= int64(len(p.items))
+	lost.all.extend(*p)
+	m.settle(l, &m.stats.Failed, p, err, &lost.unheard)
 }
 
 // land ends a flight whose slice no handler is using.

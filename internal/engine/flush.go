@@ -150,7 +150,7 @@ func (m *Machine[K, T]) holdsFrom(l *Lane[K, T]) era {
 	for f := range l.flights.All() {
 		from = min(from, m.flightHoldsFrom(f))
 	}
-	if l.items > 0 && l.halted == nil && l.flights.Len() < m.laneSlots() {
+	if l.items > 0 && l.halted == nil && l.flights.Len() < m.laneSlots {
 		from = min(from, l.frontEra(m.era))
 	}
 	return from
@@ -215,7 +215,7 @@ func (m *Machine[K, T]) Abandon(fl *Flush[K, T], now Time) bool {
 // end takes fl out of line, and gives it the outcome that the given lanes make.
 func (m *Machine[K, T]) end(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) {
 	shared := fl.decided
-	if !fl.decided {
+	if !fl.decided && !m.allIsWell(fl, lanes) {
 		shared = m.decide(fl, lanes)
 		m.takeItems(fl, shared)
 	}

@@ -80,6 +80,7 @@ func (m *Machine[K, T]) retire(l *Lane[K, T]) {
 	delete(index.byKey, l.key)
 	var noKey K
 	l.key, l.record, l.expected = noKey, record{}, min(l.expected, maxInheritedGuess)
+	l.sizes.release(l.expected)
 	index.spares.Put(l, maxSpareLanes)
 
 	// A map never shrinks by itself.

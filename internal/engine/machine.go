@@ -51,7 +51,8 @@ type Machine[K comparable, T any] struct {
 // Init prepares a zero machine, which must not be copied afterwards.
 func (m *Machine[K, T]) Init(cfg Config[K, T]) {
 	m.cfg = cfg
-	m.storage.maxItems, m.storage.maxSpares = cfg.Batch.Items, cfg.Spares
+	m.applyLimits()
+	m.storage.maxSpares = cfg.Spares
 	m.only.sized = cfg.Sized
 	if !cfg.Keyed {
 		m.lanes.active.Push(&m.only, &m.only.inIndex)
@@ -84,6 +85,7 @@ func (m *Machine[K, T]) dispatch() {
 		m.storage.spares.Release()
 		m.spareFlights.Release()
 		m.lanes.spares.Release()
+		m.only.sizes.release(m.only.expected)
 	}
 }
 

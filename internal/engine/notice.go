@@ -69,11 +69,6 @@ type casualties[T any] struct {
 	cause   error
 }
 
-func (c *casualties[T]) add(all, unheard part[T]) {
-	c.all.extend(all)
-	c.unheard.extend(unheard)
-}
-
 // report tells the waiting flushes of a failure and of what it lost, and returns
 // a notice for what is left to tell, or nil.
 func (m *Machine[K, T]) report(l *Lane[K, T], era era, failure error, lost casualties[T]) *Notice[K, T] {

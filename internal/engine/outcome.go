@@ -66,6 +66,21 @@ func (m *Machine[K, T]) lanesOf(fl *Flush[K, T], lanes *container.List[Lane[K, T
 	}
 }
 
+// allIsWell reports whether fl plainly has nothing to report, as is usual.
+func (m *Machine[K, T]) allIsWell(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) bool {
+	if m.forgotten.total.count > 0 {
+		return false
+	}
+	l := fl.lane
+	if l == nil {
+		if m.cfg.Keyed {
+			return lanes.Len() == 0
+		}
+		l = &m.only
+	}
+	return l.ledger == nil && l.halted == nil && l.flights.Len() == 0 && l.frontEra(m.era) > fl.era
+}
+
 // decide gives fl its tallies. Many flushes over many keys often end at once
 // with the same ones, so it shares them if it can, and reports whether it did.
 func (m *Machine[K, T]) decide(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) (shared bool) {

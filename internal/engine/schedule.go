@@ -12,6 +12,7 @@ type schedule[K comparable, T any] struct {
 	turns   uint64
 	paused  container.PriorityQueue[Lane[K, T]] // by the end of the pause
 
+	laneSlots    int // how many flights one lane may have
 	running      int // slots in use
 	stalled      int // how many of those hold a slow attempt
 	runQueue     container.List[Flight[K, T]]
@@ -29,27 +30,28 @@ type queue[K comparable, T any] struct {
 	running   int
 }
 
-// laneSlots returns how many flights one lane may have.
-func (m *Machine[K, T]) laneSlots() int {
-	if m.cfg.Keyed {
-		return 1
-	}
-	return m.cfg.Slots
-}
+// An attempt starts only through these gates. Limits can fall, so more may be
+// running than they allow. The forms that end in Without leave so many running
+// flights out of the count.
 
-// hasFreeSlot compares with >=, as the gates below do, since limits can fall.
-func (m *Machine[K, T]) hasFreeSlot() bool {
-	return m.running-m.stalled < m.cfg.Slots && m.running < m.cfg.MaxSlots
+func (m *Machine[K, T]) hasFreeSlot() bool { return m.hasFreeSlotWithout(0) }
+
+func (m *Machine[K, T]) hasFreeSlotWithout(n int) bool {
+	return m.running-n-m.stalled < m.cfg.Slots && m.running-n < m.cfg.MaxSlots
 }
 
 // mayAttempt is the gate of a lane, for any attempt.
-func (m *Machine[K, T]) mayAttempt(l *Lane[K, T]) bool {
-	return l.running < m.laneSlots() && l.pausedUntil <= m.now
+func (m *Machine[K, T]) mayAttempt(l *Lane[K, T]) bool { return m.mayAttemptWithout(l, 0) }
+
+func (m *Machine[K, T]) mayAttemptWithout(l *Lane[K, T], n int) bool {
+	return l.running-n < m.laneSlots && l.pausedUntil <= m.now
 }
 
 // mayCut is the gate of a lane, for a new batch.
-func (m *Machine[K, T]) mayCut(l *Lane[K, T]) bool {
-	return l.items > 0 && l.halted == nil && l.flights.Len() < m.laneSlots() && m.mayAttempt(l)
+func (m *Machine[K, T]) mayCut(l *Lane[K, T]) bool { return m.mayCutWithout(l, 0) }
+
+func (m *Machine[K, T]) mayCutWithout(l *Lane[K, T], n int) bool {
+	return l.items > 0 && l.flights.Len()-n < m.laneSlots && l.halted == nil && m.mayAttemptWithout(l, n)
 }
 
 // couldStartDue reports whether l would start a batch if its items were due.

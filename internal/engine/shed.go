@@ -50,7 +50,7 @@ func (m *Machine[K, T]) shedQuietly(l *Lane[K, T], g *Group[T], how Manner[K, T]
 	l.open.items = append(l.open.items, g.Items[0])
 	if l.sized {
 		l.openBytes += size
-		*l.sizes.Push() = size
+		l.sizes.push(size)
 	}
 	m.countAppended()
 	for m.load.over(m.cfg.Backlog) {
@@ -127,7 +127,7 @@ func (s *shedding[K, T]) shed(l *Lane[K, T], item T, number uint64, era era) {
 	m := s.m
 	s.count++
 	m.storage.one[0] = item
-	m.settle(l, &m.stats.Dropped, part[T]{items: m.storage.one[:], first: number}, cause.ErrFull)
+	m.settle(l, &m.stats.Dropped, &part[T]{items: m.storage.one[:], first: number}, cause.ErrFull, nil)
 	clear(m.storage.one[:])
 	if m.cfg.DropHook {
 		n := s.noticeFor(l, era)

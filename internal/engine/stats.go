@@ -37,16 +37,15 @@ func (m *Machine[K, T]) Oldest() Time {
 }
 
 // settle closes the account of p under the given counter, and tells those who
-// wait for its items. It is the only way in which an item ends. It returns the
-// items that no Delivery was waiting for.
-func (m *Machine[K, T]) settle(l *Lane[K, T], counter *int64, p part[T], err error) (unheard part[T]) {
+// wait for its items. Unless unheard is nil, it gets the items that no Delivery
+// was waiting for.
+func (m *Machine[K, T]) settle(l *Lane[K, T], counter *int64, p *part[T], err error, unheard *part[T]) {
 	*counter += int64(len(p.items))
 	if m.cfg.Callers != nil {
 		l.returning += m.cfg.Callers.Settled(p.items, err, p.inDoubt)
 	}
-	if l.deliveries.Len() > 0 {
+	if l.deliveries.Len() > 0 || unheard != nil {
 		// Cancel hands the items to its own caller.
-		return m.tellDeliveries(l, p, err, !m.cfg.DropHook && counter != &m.stats.Canceled)
+		m.tellDeliveries(l, p, err, !m.cfg.DropHook && counter != &m.stats.Canceled, unheard)
 	}
-	return p
 }

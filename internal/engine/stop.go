@@ -78,7 +78,8 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 		}
 		total.merge(p.loss(nil))
 		m.failures.Abandoned += int64(len(p.items))
-		lost.all, lost.unheard = p, m.settle(l, &m.stats.Failed, p, reason)
+		lost.all = p
+		m.settle(l, &m.stats.Failed, &p, reason, &lost.unheard)
 		m.recordLoss(l, lost, true)
 		if m.cfg.DropHook {
 			all.extend(p)
@@ -106,7 +107,8 @@ func (m *Machine[K, T]) empty(l *Lane[K, T], chosen func(*Flight[K, T]) bool, yi
 		yield(p)
 	}
 	for l.items > 0 {
-		p, _ := m.cut(l, m.cfg.Batch)
+		var p part[T]
+		m.cut(l, m.cfg.Batch, &p)
 		yield(p)
 	}
 }
@@ -144,7 +146,7 @@ func (m *Machine[K, T]) Cancel(key *K, now Time) (removed []Returned[K, T]) {
 	m.begin(now)
 	m.each(key, func(l *Lane[K, T]) {
 		m.empty(l, (*Flight[K, T]).betweenRounds, func(p part[T]) {
-			m.settle(l, &m.stats.Canceled, p, errCanceled)
+			m.settle(l, &m.stats.Canceled, &p, errCanceled, nil)
 			removed = append(removed, Returned[K, T]{Key: l.key, Items: p.items})
 		})
 	})

@@ -134,7 +134,7 @@ func (m *Machine[K, T]) awaitEvidence(f *Flight[K, T]) *Notice[K, T] {
 	if m.cfg.OnFailure == Discard {
 		lost := casualties[T]{cause: failure, bytes: f.bytes}
 		for _, s := range f.suspects {
-			lost.add(s.part, m.finishPart(l, &m.stats.Failed, s.part, s.suspicion.err))
+			m.giveUp(l, &s.part, s.suspicion.err, &lost)
 		}
 		m.unpark(f)
 		m.land(f)
@@ -164,14 +164,13 @@ func (m *Machine[K, T]) canProbe(f *Flight[K, T]) bool {
 // wantsProbe reports whether l has a probe to send. With a slot for a new batch
 // it needs none.
 func (m *Machine[K, T]) wantsProbe(l *Lane[K, T]) bool {
-	return l.prober != nil && m.canProbe(l.prober) && l.flights.Len() >= m.laneSlots()
+	return l.prober != nil && m.canProbe(l.prober) && l.flights.Len() >= m.laneSlots
 }
 
 func (m *Machine[K, T]) prepareProbe(f *Flight[K, T]) {
-	p, bytes := m.takeOff(f.lane, Limit{1, Unlimited})
-	f.probed.add(1, bytes)
-	f.current, f.role, f.accused, f.resting = piece[T]{part: p}, probe, false, false
-	f.Items, f.Attempt, f.Retry = slices.Clip(p.items), 0, false
+	f.probed.add(1, m.takeOff(f.lane, Limit{1, Unlimited}, &f.current.part))
+	f.role, f.accused, f.resting = probe, false, false
+	f.Items, f.Attempt, f.Retry = slices.Clip(f.current.items), 0, false
 }
 
 // witness takes note that f's attempt has delivered something.

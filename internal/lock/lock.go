@@ -12,18 +12,19 @@ const (
 	lastSpin  = 8000
 )
 
-// LockBriefly is Lock for a critical section that is over at once.
+// LockBriefly is Lock for a critical section that is over at once. It is just too
+// large to be inlined, so the fastest paths spell it out.
 func (m *Mutex) LockBriefly() {
 	if !m.TryLock() {
-		m.standBack()
+		m.StandBack()
 	}
 }
 
-// standBack takes a lock that is contended. Cores that take turns at every item
+// StandBack takes a lock that is contended. Cores that take turns at every item
 // spend their time passing cache lines, and parking costs more still, so the
 // loser lets the winner run for a moment. It does not yield: in a busy process
 // that would cost it a whole time slice.
-func (m *Mutex) standBack() {
+func (m *Mutex) StandBack() {
 	for try := range tries {
 		for range min(firstSpin<<try, lastSpin) {
 			continue

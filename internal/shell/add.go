@@ -52,7 +52,9 @@ func (s *Shell[K, T]) AddMeasured(ctx context.Context, key K, item T) error {
 	if s.route.Load() == fullRoute {
 		return s.admitOne(ctx, key, item, size, engine.Manner[K, T]{})
 	}
-	s.mu.LockBriefly()
+	if !s.mu.TryLock() {
+		s.mu.StandBack()
+	}
 	if !s.machine.Append(key, item, size) {
 		return s.unlockAndAdmit(ctx, key, item, size)
 	}

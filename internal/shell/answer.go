@@ -14,40 +14,42 @@ import (
 type answerer[In, Out any] struct {
 	handler func(context.Context, []In) ([]Out, error)
 	find    marks.PartialFinder
-	spares  *sync.Pool // of *[]In, if the handler's slices may be reused
+	spares  sync.Pool // of *[]In
 }
 
-func newAnswerer[In, Out any](handler func(context.Context, []In) ([]Out, error), find marks.PartialFinder, reuse bool) *answerer[In, Out] {
-	a := &answerer[In, Out]{handler: handler, find: find}
-	if reuse {
-		a.spares = &sync.Pool{New: func() any { return new([]In) }}
+// inputsOf returns the items of questions, in spare if that has room.
+func inputsOf[In, Out any](questions []Question[In, Out], spare []In) []In {
+	if cap(spare) < len(questions) {
+		spare = make([]In, len(questions))
 	}
-	return a
-}
-
-func appendInputs[In, Out any](inputs []In, questions []Question[In, Out]) []In {
-	inputs = slices.Grow(inputs, len(questions))
+	inputs := spare[:len(questions)]
 	for i := range questions {
-		inputs = append(inputs, questions[i].In)
+		inputs[i] = questions[i].In
 	}
 	return inputs
 }
 
 // send notes the handler's outputs. They count only once the engine has settled their items.
 func (a *answerer[In, Out]) send(ctx context.Context, _ Unkeyed, questions []Question[In, Out]) error {
-	var inputs []In
-	if a.spares != nil {
-		spare := a.spares.Get().(*[]In)
-		inputs = *spare
-		defer func() {
-			clear(inputs)
-			*spare = inputs[:0]
-			a.spares.Put(spare)
-		}()
-	}
-	inputs = appendInputs(inputs, questions)
+	outputs, err := a.handler(ctx, inputsOf(questions, nil))
+	return a.note(questions, outputs, err)
+}
 
-	outputs, err := a.handler(ctx, inputs)
+// sendReusing is send for a handler that does not keep its slice.
+func (a *answerer[In, Out]) sendReusing(ctx context.Context, _ Unkeyed, questions []Question[In, Out]) error {
+	inputs, ok := a.spares.Get().(*[]In)
+	if !ok {
+		inputs = new([]In)
+	}
+	*inputs = inputsOf(questions, *inputs)
+	outputs, err := a.handler(ctx, slices.Clip(*inputs))
+	err = a.note(questions, outputs, err) // first, since the outputs may be the inputs
+	clear(*inputs)
+	a.spares.Put(inputs)
+	return err
+}
+
+func (a *answerer[In, Out]) note(questions []Question[In, Out], outputs []Out, err error) error {
 	if err != nil {
 		if reading := marks.ReadWith(a.find, err); len(reading.Partials) == 0 || len(reading.Beside) > 0 {
 			return err // No item is delivered.

@@ -23,16 +23,17 @@ type Question[In, Out any] struct {
 // Init prepares a zero Asker, or returns what is wrong with the settings. The
 // handler takes the place of hooks.Send.
 func (a *Asker[In, Out]) Init(settings Settings, handler func(context.Context, []In) ([]Out, error), hooks Hooks[Unkeyed, In]) error {
-	own := Hooks[Unkeyed, Question[In, Out]]{
-		Send:    newAnswerer(handler, hooks.Partial, settings.ReuseBatches).send,
-		OnError: hooks.OnError, Observer: hooks.Observer, Partial: hooks.Partial,
+	answerer := &answerer[In, Out]{handler: handler, find: hooks.Partial}
+	own := Hooks[Unkeyed, Question[In, Out]]{Send: answerer.send, OnError: hooks.OnError, Observer: hooks.Observer, Partial: hooks.Partial}
+	if settings.ReuseBatches {
+		own.Send = answerer.sendReusing
 	}
 	if hooks.SizeOf != nil {
 		own.SizeOf = func(q Question[In, Out]) int { return hooks.SizeOf(q.In) }
 	}
 	if hooks.OnDrop != nil {
 		own.OnDrop = func(ctx context.Context, key Unkeyed, questions []Question[In, Out], lost *engine.Tally) {
-			hooks.OnDrop(ctx, key, appendInputs(nil, questions), lost)
+			hooks.OnDrop(ctx, key, inputsOf(questions, nil), lost)
 		}
 	}
 	cfg, err := resolve(settings.forAnswers(), &own)
@@ -60,7 +61,9 @@ func (a *Asker[In, Out]) submit(ctx context.Context, in In, due bool) (_ Result[
 			return Result[Out]{}, 0, a.refuseSize(size, 1)
 		}
 	}
-	a.mu.LockBriefly()
+	if !a.mu.TryLock() {
+		a.mu.StandBack()
+	}
 	supply := &a.supply
 	if filled, expected := a.machine.Filling(); filled == 0 || supply.left == 0 {
 		supply.beginBlock(filled, expected)

@@ -73,6 +73,11 @@ func (s *Shell[K, T]) entry(level slog.Level, message string, key K, err error) 
 	return e
 }
 
+// logPanic logs the stack of a handler's panic, whoever else gets the error.
+func (s *Shell[K, T]) logPanic(key K, err error) {
+	s.journal.Log(s.entry(slog.LevelError, "the handler panicked", key, err))
+}
+
 // notifyAll sees to notices on the caller's goroutine.
 func (s *Shell[K, T]) notifyAll(notices []*engine.Notice[K, T]) {
 	next := 0

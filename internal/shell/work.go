@@ -1,10 +1,7 @@
 package shell
 
 import (
-	"cmp"
 	"context"
-	"log/slog"
-	"time"
 
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/engine"
@@ -43,53 +40,49 @@ func (s *Shell[K, T]) workLocked(now engine.Time) {
 }
 
 func (s *Shell[K, T]) takeOver(f *engine.Flight[K, T], line *lifeline) {
-	failure := s.judge(f, cause.ErrGoexit, false)
+	failure := s.judge(context.Background(), f, cause.ErrGoexit)
 	s.workLocked(s.finish(f, line, failure, s.lock()))
 }
 
 // attempt runs the handler, and returns nil if all the items were delivered.
+//
+// The functions from here to the handler keep their frames small. A worker is a
+// new goroutine, and to grow its stack would double the cost of a lone call.
 func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine.Failure {
+	defer call.returned.Store(true)
 	var ctx context.Context = call
 	if s.timeout > 0 {
 		var stop context.CancelFunc
 		ctx, stop = context.WithTimeout(ctx, s.timeout)
 		defer stop()
 	}
-	if err := s.send(ctx, call, f); err != nil {
-		return s.judge(f, err, ctx.Err() != nil)
+	var err error
+	if s.hooks.Observer == nil {
+		err = s.send(ctx, f)
+	} else {
+		err = s.sendObserved(ctx, f)
 	}
-	return nil
+	if err == nil {
+		return nil
+	}
+	return s.judge(ctx, f, err)
 }
 
-func (s *Shell[K, T]) judge(f *engine.Flight[K, T], err error, cutOff bool) *engine.Failure {
-	return judge{err: err, items: len(f.Items), attempt: f.Attempt, cutOff: cutOff, policy: s.policy, find: s.hooks.Partial}.failure()
+func (s *Shell[K, T]) send(ctx context.Context, f *engine.Flight[K, T]) error {
+	var returned error
+	if panicked := cause.Protect(func() error {
+		returned = s.hooks.Send(ctx, f.Key, f.Items)
+		return nil
+	}); panicked != nil {
+		s.logPanic(f.Key, panicked)
+		return panicked
+	}
+	return returned
 }
 
-// send calls the handler, between the observer's two calls.
-func (s *Shell[K, T]) send(ctx context.Context, call *callContext, f *engine.Flight[K, T]) (err error) {
-	defer call.returned.Store(true)
-	if observer := s.hooks.Observer; observer != nil {
-		var ended func(error)
-		s.journal.Call("the Observer", func() {
-			var derived context.Context
-			derived, ended = observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, time.Duration(s.alarm.Now() - f.Since)})
-			ctx = cmp.Or(derived, ctx)
-		})
-		if ended != nil {
-			defer s.journal.Call("the Observer", func() { ended(err) })
-		}
-	}
-	err = cause.ErrGoexit // unless the handler returns
-	returned := false
-	err = cause.Protect(func() error {
-		err := s.hooks.Send(ctx, f.Key, f.Items)
-		returned = true
-		return err
-	})
-	if !returned { // Only the log gets the stack, whoever else gets the error.
-		s.journal.Log(s.entry(slog.LevelError, "the handler panicked", f.Key, err))
-	}
-	return err
+func (s *Shell[K, T]) judge(ctx context.Context, f *engine.Flight[K, T], err error) *engine.Failure {
+	j := judge{err: err, items: len(f.Items), attempt: f.Attempt, cutOff: ctx.Err() != nil, policy: s.policy, find: s.hooks.Partial}
+	return j.failure()
 }
 
 // finish tells the engine how an attempt ended, and runs the callbacks that follow
