@@ -1,10 +1,12 @@
 package sheaf_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"runtime"
 	"slices"
 	"time"
@@ -20,7 +22,6 @@ type modelBatch struct {
 	halves        [][]parcel // to be tried after that, in order
 	attempts      int
 	inRound       int
-	notBefore     time.Time
 	freshHalf     bool // next has not been tried on its own yet
 	betweenRounds bool
 	troubled      bool
@@ -33,9 +34,10 @@ func (b *modelBatch) takeHalf() {
 
 // A verdict is what the handler means by its reply.
 type verdict struct {
-	errs  []error // for each item; those that match errRejected are permanent
-	split bool
-	pause time.Duration
+	errs   []error // for each item; those that match errRejected are permanent
+	split  bool
+	unsure bool // a plain Split of one item
+	pause  time.Duration
 }
 
 func verdictOnAll(batch []parcel, err error) verdict {
@@ -49,6 +51,8 @@ type parcelError struct {
 }
 
 func (e parcelError) Unwrap() error { return e.error }
+
+var errSuspect = errors.New("sink may be down, or may reject an item")
 
 // These stand for failures whose error the library makes up.
 var (
@@ -71,12 +75,17 @@ func (h *history) handle(ctx context.Context, batch []parcel) (receipts []receip
 	defer func() { h.attempted(sent, batch, meant) }()
 	time.Sleep(pick(rng, 0, 0, ms, 4*ms, 15*ms))
 	switch {
+	case h.outage.Load():
+		meant, err = blameAnItem(ctx, batch, h.hasOnDrop)
 	case !faulty:
 		meant = verdictOnAll(batch, nil)
 	case h.answers && rng.IntN(12) == 0:
 		meant, receipts = verdictOnAll(batch, errNonsense), receipts[1:]
+	case h.mayHang && rng.IntN(12) == 0:
+		err = h.hang(ctx, batch)
+		meant = verdictOnAll(batch, err)
 	default:
-		meant, err = goWrong(ctx, rng, batch)
+		meant, err = goWrong(ctx, rng, batch, h.hasOnDrop)
 		err = pick(rng, err, fmt.Errorf("wrapped: %w", err))
 	}
 	return receipts, err
@@ -84,9 +93,47 @@ func (h *history) handle(ctx context.Context, batch []parcel) (receipts []receip
 
 const askedPause = 7 * ms
 
-func goWrong(ctx context.Context, rng *rand.Rand, batch []parcel) (verdict, error) {
+// hang waits for the end of ctx, and checks that against the default timeout.
+func (h *history) hang(ctx context.Context, batch []parcel) error {
+	deadline, limited := ctx.Deadline()
+	unlock := h.observe("attempt", batch, "hangs")
+	h.lanes[batch[0].key].hung = true
+	h.require(limited == (h.cfg.FailurePolicy == sheaf.Keep), "under policy %d the attempt has a deadline: %v", h.cfg.FailurePolicy, limited)
+	h.require(!limited || time.Until(deadline) > 59*time.Second, "the default timeout is only %v", time.Until(deadline))
+	unlock()
+	h.hanging.Add(1)
+	defer h.hanging.Add(-1)
+
+	patience := 70 * time.Second
+	if limited {
+		patience = time.Until(deadline) + ms
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(patience):
+	}
+	defer h.observe("attempt", batch, "wakes", ctx.Err())()
+	h.require(!limited || h.closed() || time.Now().Equal(deadline) && errors.Is(ctx.Err(), context.DeadlineExceeded), "the deadline was not kept")
+	return errDown
+}
+
+// blameAnItem is a plain Split. Only OnDrop would tell the model what came of it, so without
+// that it is a plain failure.
+func blameAnItem(ctx context.Context, batch []parcel, hasOnDrop bool) (verdict, error) {
+	if !hasOnDrop {
+		return verdictOnAll(batch, errDown), errDown
+	}
+	if ctx.Err() != nil { // An attempt that has timed out blames nobody.
+		return verdictOnAll(batch, errDown), sheaf.Split(errDown)
+	}
+	meant := verdictOnAll(batch, errSuspect)
+	meant.split, meant.unsure = len(batch) > 1, len(batch) == 1
+	return meant, sheaf.Split(errSuspect)
+}
+
+func goWrong(ctx context.Context, rng *rand.Rand, batch []parcel, hasOnDrop bool) (verdict, error) {
 	meant := verdictOnAll(batch, errDown)
-	switch rng.IntN(16) {
+	switch rng.IntN(21) {
 	case 0:
 		panic("boom")
 	case 1:
@@ -104,10 +151,20 @@ func goWrong(ctx context.Context, rng *rand.Rand, batch []parcel) (verdict, erro
 		}
 	case 5:
 		return verdictOnAll(batch, errNonsense), &sheaf.PartialError{Errs: map[int]error{pick(rng, -1, len(batch)): errDown}}
+	case 13, 14, 15:
+		return blameAnItem(ctx, batch, hasOnDrop)
+	case 16:
+		return meant, sheaf.Split(&net.OpError{Op: "dial", Err: errDown})
+	case 17:
+		meant, partial := failSome(rng, batch)
+		for i := range meant.errs {
+			meant.errs[i] = cmp.Or(meant.errs[i], errDown)
+		}
+		return meant, errors.Join(partial, errDown)
 	case 6, 7, 8:
 		meant = verdictOnAll(batch, errRejected)
 		meant.split = len(batch) > 1
-		return meant, sheaf.Split(errRejected)
+		return meant, sheaf.Split(backoff.Permanent(errRejected))
 	case 9, 10, 11, 12:
 		return failSome(rng, batch)
 	}
@@ -146,12 +203,15 @@ func (m *model) attempting(batch []parcel) (attempt int) {
 	l.running++
 	m.require(m.running <= m.cfg.MaxInFlight, "%d handlers run at once", m.running)
 	m.require(l.running <= m.laneSlots, "%d handlers run for key %d", l.running, first.key)
+	m.checkSlotsOfFailingKeys()
 	switch {
 	case m.abandoned(batch):
 		m.require(first.justChanged(), "%v was attempted after it was given up", batch)
 		return 0
 	case first.batch == nil:
-		m.checkNewBatch(batch)
+		probe := m.mayBeProbe(batch)
+		m.checkNewBatch(batch, probe)
+		first.loose = probe
 		m.move(batch, underWay, offered, waiting)
 		b := &modelBatch{next: batch}
 		for _, item := range batch {
@@ -164,8 +224,10 @@ func (m *model) attempting(batch []parcel) (attempt int) {
 		m.require(r.fate == underWay, "item %d was sent again, but is %s", r.id, r.fate)
 	}
 	b := first.batch
-	m.require(slices.Equal(batch, b.next), "%v was tried in place of %v", batch, b.next)
-	m.require(!time.Now().Before(b.notBefore), "%v was retried sooner than was asked", batch)
+	m.require(slices.Equal(batch, b.next) || first.loose && slices.IsSortedFunc(batch, byKeyAndID), "%v was tried in place of %v", batch, b.next)
+	// With several slots, one may have started in the instant in which another was told to pause.
+	m.require(!l.paused() || m.laneSlots > 1 && l.pausedAt.Equal(time.Now()), "%v was sent during a pause", batch)
+	first.attempted = len(m.trace)
 	b.attempts++
 	b.inRound++
 	b.betweenRounds, b.freshHalf = false, false
@@ -185,25 +247,43 @@ func (m *model) attempted(batch, atEnd []parcel, meant verdict) {
 	if errors.Join(meant.errs...) != nil {
 		b.troubled, l.troubled = true, true
 	}
-	b.notBefore = time.Now().Add(meant.pause)
+	first := m.records[batch[0].id]
+	l.lastFailed, l.hung = !slices.Contains(meant.errs, nil), false
+	if !l.lastFailed {
+		l.deliveries = append(l.deliveries, attemptSpan{first.attempted, len(m.trace)})
+	}
+	if until := time.Now().Add(meant.pause); meant.pause > 0 && until.After(l.pausedUntil) {
+		if !l.paused() {
+			l.pausedAt = time.Now()
+		}
+		l.pausedUntil = until
+	}
+
+	policy := m.cfg.FailurePolicy
+	if meant.unsure && (policy == sheaf.Keep || policy == sheaf.Discard && m.cfg.Retry.Attempts > 1) {
+		b.loosen()
+	}
+	if first.loose {
+		m.attemptedLoose(batch, meant)
+		return
+	}
 	if meant.split {
 		b.halves = slices.Insert(b.halves, 0, batch[:len(batch)/2], batch[len(batch)/2:])
 		b.takeHalf()
 		return
 	}
 
-	policy := m.cfg.FailurePolicy
 	roundOver := b.inRound >= m.cfg.Retry.Attempts || policy == sheaf.Halt && errors.Is(errors.Join(meant.errs...), errRejected)
 	b.next = nil
 	for i, err := range meant.errs {
 		r := m.records[batch[i].id]
 		r.cause, r.lastAttempt = err, b.attempts
+		r.inDoubt = r.inDoubt || errors.Is(err, errDown)
 		switch {
 		case err == nil:
 			m.move(batch[i:i+1], delivered, underWay)
 		case policy == sheaf.Discard && roundOver, policy != sheaf.Halt && errors.Is(err, errRejected):
-			m.move(batch[i:i+1], failed, underWay)
-			l.unreported = !m.answers
+			m.giveUp(r)
 		default:
 			b.next = append(b.next, batch[i])
 		}

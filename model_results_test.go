@@ -54,7 +54,10 @@ func (m *model) checkPromise(r *record) {
 	}
 	got, err := p.result.Wait(m.t.Context())
 	m.require(got == p.receipt && errors.Is(err, p.err), "result %d changed from %v, %v to %v, %v", r.id, p.receipt, p.err, got, err)
+	m.checkAnswer(r, got, err)
+}
 
+func (m *model) checkAnswer(r *record, got receipt, err error) {
 	var want receipt
 	if r.fate == delivered {
 		want = receipt{r.parcel, r.lastAttempt}
@@ -71,11 +74,12 @@ func (m *model) explains(err error, r *record) bool {
 		return errors.Is(err, sheaf.ErrFull)
 	case r.fate == cancelled:
 		return errors.Is(err, context.Canceled)
+	case r.inDoubt && !errors.Is(err, sheaf.ErrInDoubt):
+		return false
 	case errors.Is(err, sheaf.ErrClosed):
-		mayHaveLanded := r.batch != nil && errors.Is(r.cause, errDown)
-		return m.closed() && (!mayHaveLanded || errors.Is(err, sheaf.ErrInDoubt))
+		return m.closed()
 	case errors.Is(r.cause, errCrashed):
-		return err != nil
+		return errors.Is(err, sheaf.ErrInDoubt)
 	case errors.Is(r.cause, errNonsense):
 		return errors.Is(err, sheaf.ErrInDoubt)
 	}

@@ -37,6 +37,8 @@ func (m *model) trigger(front *record, own, shared load) string {
 		return "a flush covers it"
 	case m.cfg.MaxWait == 0, front.fate == waiting && time.Since(front.accepted) >= m.cfg.MaxWait:
 		return "it is due"
+	case front.id < m.lanes[front.key].hurried:
+		return "a caller has made it due"
 	}
 	return ""
 }
@@ -62,7 +64,46 @@ func (m *model) recentBacklog(front parcel) (own, shared load) {
 	return own, shared
 }
 
-func (m *model) checkNewBatch(batch []parcel) {
+// mayBeFailing tells whether a key can count as failing, for the half of the backlog that such keys may hold.
+func (m *model) mayBeFailing(l *lane) bool {
+	recentFailure := slices.ContainsFunc(l.records, func(r *record) bool { return r.cause != nil && (r.held() || r.justChanged()) })
+	return m.keyed && (l.lastFailed || l.hung || l.halted || recentFailure)
+}
+
+func half(limit int) int { return limit - limit/2 }
+
+// failingHalfAdmits tells whether l certainly has room for a group, as far as that half goes.
+func (m *model) failingHalfAdmits(l *lane, group []parcel) bool {
+	var held load
+	for _, r := range m.records {
+		if m.mayBeFailing(m.lanes[r.key]) && (r.held() || r.justChanged() || r.fate == offered) {
+			held = held.with(r.parcel)
+		}
+	}
+	return !m.mayBeFailing(l) || held.with(group...).within(load{half(m.cfg.MaxQueued), half(m.cfg.MaxQueuedBytes)})
+}
+
+// failingKeysRunning counts the attempts of keys whose last one failed.
+func (m *model) failingKeysRunning() (n int) {
+	for _, l := range m.lanes {
+		if m.keyed && l.lastFailed {
+			n += l.running
+		}
+	}
+	return n
+}
+
+func (m *model) checkSlotsOfFailingKeys() {
+	m.require(m.failingKeysRunning() <= half(m.cfg.MaxInFlight), "failing keys have %d slots", m.failingKeysRunning())
+}
+
+// mayStart tells whether l would be given a slot now.
+func (m *model) mayStart(l *lane) bool {
+	return m.running < m.cfg.MaxInFlight && !l.paused() && !l.inquiring() &&
+		(!m.keyed || !l.lastFailed || m.failingKeysRunning() < half(m.cfg.MaxInFlight))
+}
+
+func (m *model) checkNewBatch(batch []parcel, probe bool) {
 	first, last, l := batch[0].id, batch[len(batch)-1].id, m.lanes[batch[0].key]
 	m.require(load{}.with(batch...).within(m.batchLimit()), "batch %v is over a limit", batch)
 	m.require(slices.IsSortedFunc(batch, byKeyAndID), "batch %v is out of order", batch)
@@ -70,17 +111,19 @@ func (m *model) checkNewBatch(batch []parcel) {
 		m.require(last < boundary || first >= boundary, "batch %v crosses the flush boundary before item %d", batch, boundary)
 	}
 	for _, r := range l.records {
-		overtaken := r.id < last && r.held() && !slices.Contains(batch, r.parcel) && (r.id > first || m.laneSlots == 1)
+		overtaken := r.id < last && r.held() && !slices.Contains(batch, r.parcel) && (r.id > first || m.laneSlots == 1) && (!probe || !r.loose)
 		// A waiting item may have been shed by an add whose OnDrop has yet to run.
 		m.require(!overtaken || r.fate == waiting && m.cfg.Overflow != sheaf.Block, "batch %v overtakes item %d", batch, r.id)
 	}
 	own, shared := m.recentBacklog(batch[0])
-	m.require(m.trigger(m.records[first], own, shared) != "", "batch %v started for no reason", batch)
+	excused := probe || l.withdrawn || first < l.mayBeHurried || !m.failingHalfAdmits(l, nil)
+	m.require(excused || m.trigger(m.records[first], own, shared) != "", "batch %v started for no reason", batch)
 }
 
 func (m *model) checkShedding(items []parcel) {
 	own, shared := m.recentBacklog(parcel{key: items[0].key})
-	m.require(!own.within(m.laneLimit) || !shared.within(m.backlogLimit()), "%v was shed though there is room", items)
+	m.require(!own.within(m.laneLimit) || !shared.within(m.backlogLimit()) || !m.failingHalfAdmits(m.lanes[items[0].key], nil),
+		"%v was shed though there is room", items)
 }
 
 // checkBlame holds a Flush or Close that failed in its own time to the keys that had trouble.
@@ -118,7 +161,7 @@ func (m *model) survey(l *lane) survey {
 			m.require(s.blocked == nil, "item %d got in ahead of a blocked add", r.id)
 		case underWay, delivered:
 			m.require(s.front == nil && s.blocked == nil, "item %d was sent ahead of an earlier one", r.id)
-			if r.fate == underWay && !slices.Contains(s.batches, r.batch) {
+			if r.fate == underWay && !r.loose && !slices.Contains(s.batches, r.batch) {
 				s.batches = append(s.batches, r.batch)
 			}
 		}
@@ -129,6 +172,12 @@ func (m *model) survey(l *lane) survey {
 // admits tells whether a backlog has room for a group. An empty one takes any.
 func (l load) admits(group []parcel, limit load) bool {
 	return l.items == 0 || l.with(group...).within(limit)
+}
+
+// starvation says whether an add waits for shared room alone, so that later ones wait behind it.
+type starvation struct {
+	any, failing bool // one may, for want of any room or of that of the failing keys
+	surely       bool // one of a healthy key does
 }
 
 // checkAtRest runs when every goroutine is blocked, so whatever could happen should have.
@@ -150,14 +199,22 @@ func (m *model) checkAtRest(stats sheaf.Stats) {
 		}
 		m.checkPromise(r)
 	}
-	m.checkBound(oldest, shared, m.backlogLimit())
+	m.checkCallers()
+	m.checkBound(oldest, shared, m.sharedBound())
 
 	surveys := make([]survey, len(m.lanes))
-	starved := false // an add waits for shared room alone, and later ones wait behind it
+	var starved starvation
 	for key, l := range m.lanes {
 		s := m.survey(l)
 		surveys[key] = s
-		starved = starved || s.blocked != nil && s.backlog.admits(s.blocked.group, m.laneLimit) && !charged.admits(s.blocked.group, m.backlogLimit())
+		if s.blocked == nil || !s.backlog.admits(s.blocked.group, m.laneLimit) {
+			continue
+		}
+		if m.mayBeFailing(l) {
+			starved.failing = starved.failing || !m.failingHalfAdmits(l, s.blocked.group)
+		}
+		starved.any = starved.any || !charged.admits(s.blocked.group, m.backlogLimit())
+		starved.surely = starved.surely || !m.mayBeFailing(l)
 	}
 	for _, s := range surveys {
 		m.checkLane(s, shared, starved)
@@ -174,6 +231,16 @@ func (m *model) checkAtRest(stats sheaf.Stats) {
 	m.require(stats == want, "Stats = %+v, want %+v", stats, want)
 }
 
+// sharedBound allows for keys that filled the backlog and failed afterwards.
+func (m *model) sharedBound() load {
+	bound := m.backlogLimit()
+	if m.keyed && slices.ContainsFunc(m.lanes, func(l *lane) bool { return l.troubled || l.hung }) {
+		bound.items += bound.items / 2
+		bound.bytes += min(bound.bytes/2, sheaf.Unlimited-bound.bytes)
+	}
+	return bound
+}
+
 func (m *model) checkBound(front *record, backlog, limit load) {
 	if !backlog.within(limit) {
 		oneGroup := backlog.items <= len(front.group)
@@ -181,22 +248,25 @@ func (m *model) checkBound(front *record, backlog, limit load) {
 	}
 }
 
-func (m *model) checkLane(s survey, shared load, starved bool) {
+func (m *model) checkLane(s survey, shared load, starved starvation) {
 	m.require(len(s.batches) <= m.laneSlots, "%d batches are under way", len(s.batches))
 	m.checkBound(s.front, s.backlog, m.laneLimit)
-	if m.running < m.cfg.MaxInFlight {
+	if m.mayStart(s.lane) {
 		if s.front != nil && len(s.batches) < m.laneSlots && !s.halted {
+			if m.sharedBound() != m.backlogLimit() {
+				shared = load{} // The limit may have risen.
+			}
 			reason := m.trigger(s.front, s.backlog, shared)
 			m.require(reason == "", "item %d waits beside a free slot, though %s", s.front.id, reason)
-			m.require(s.blocked == nil && !starved, "an add is blocked beside a free slot")
+			m.require(s.blocked == nil && !starved.surely, "an add is blocked beside a free slot")
 		}
 		for _, b := range s.batches {
-			m.require(!b.freshHalf || time.Now().Before(b.notBefore), "the half %v waits beside a free slot", b.next)
+			m.require(!b.freshHalf, "the half %v waits beside a free slot", b.next)
 		}
 	}
 	if s.blocked != nil {
 		group := s.blocked.group
-		m.require(starved || !s.backlog.admits(group, m.laneLimit), "the add of %v is blocked though there is room", group)
+		m.require(starved.any || starved.failing && m.mayBeFailing(s.lane) || !s.backlog.admits(group, m.laneLimit), "the add of %v is blocked though there is room", group)
 		m.require(m.cfg.Overflow == sheaf.Block && !s.halted && !m.closed(), "the add of %v must not block", group)
 	}
 }

@@ -40,6 +40,12 @@ type record struct {
 	promise     *promise
 	owners      int  // how many callers or callbacks were handed it as undelivered
 	awaited     bool // a Flush or Close was still waiting for it after it failed
+	inDoubt     bool // an attempt at it may have landed
+
+	caller       *caller // who is waiting for it
+	heldAtReturn bool    // of that caller
+	loose        bool
+	suspicion
 }
 
 func (r *record) held() bool { return r.fate == waiting || r.fate == underWay }
@@ -54,7 +60,16 @@ type lane struct {
 	halted     bool
 	troubled   bool // an attempt has gone wrong at some time
 	unreported bool
+	lastFailed bool // its last attempt delivered nothing
+	hung       bool // its running attempt waits for a timeout
+
+	pausedAt, pausedUntil time.Time
+	hurried, mayBeHurried int  // the first id that no caller has made due, and that none has tried to
+	withdrawn             bool // an item has been, and may have passed on its deadline
+	deliveries            []attemptSpan
 }
+
+func (l *lane) paused() bool { return time.Now().Before(l.pausedUntil) }
 
 type modelFlush struct {
 	ctx      context.Context
@@ -80,6 +95,7 @@ type model struct {
 	records []*record
 	lanes   []*lane // by key
 	flushes map[*modelFlush]bool
+	callers []*caller
 	running int
 	closer  *modelFlush // the first Close
 	broken  bool        // only the first violation is reported, since the rest follow from it
@@ -176,7 +192,17 @@ func (m *model) dropped(_ context.Context, items []parcel, reason error) {
 		m.move(items, shed, offered, waiting)
 		return
 	}
+	if !errors.Is(reason, sheaf.ErrClosed) {
+		m.giveUpLoose(items)
+	}
 	m.own(items)
+}
+
+func (m *model) giveUp(r *record) {
+	m.move([]parcel{r.parcel}, failed, underWay)
+	if !m.answers && r.caller == nil {
+		m.lanes[r.key].unreported = true
+	}
 }
 
 // own notes that undelivered items were handed to somebody.
@@ -203,15 +229,16 @@ func groupedByKey(items []parcel) []parcel {
 // cancel runs the call under the model's lock, since a batch may start as soon as it has made room.
 func (m *model) cancel(key int, call func(key int) []parcel) {
 	defer m.observe("Cancel", key)()
+	got := groupedByKey(call(key))
 	var want []parcel
 	for _, l := range m.lanesOf(key) {
 		for _, r := range l.records {
-			if r.fate == waiting || r.fate == underWay && r.batch.betweenRounds {
+			underWayButIdle := r.fate == underWay && (r.batch.betweenRounds && !r.loose || r.loose && slices.Contains(got, r.parcel))
+			if r.fate == waiting || underWayButIdle {
 				want = append(want, r.parcel)
 			}
 		}
 	}
-	got := groupedByKey(call(key))
 	m.require(slices.Equal(got, want), "Cancel returned %v, want %v", got, want)
 	m.move(got, cancelled, waiting, underWay)
 }

@@ -10,15 +10,17 @@ import (
 
 // A subject is a batching type under test. A type without keys ignores them.
 type subject struct {
-	add    func(context.Context, parcel) error
-	addAll func(context.Context, ...parcel) error
-	tryAdd func(parcel) error
-	flush  func(ctx context.Context, key int) error
-	close  func(context.Context) error
-	cancel func(key int) []parcel
-	resume func(key int)
-	stats  func() sheaf.Stats
-	halted func() []int // nil without keys
+	add     func(context.Context, parcel) error
+	addAll  func(context.Context, ...parcel) error
+	tryAdd  func(parcel) error
+	deliver func(context.Context, ...parcel) error // nil for a Batcher
+	do      func(ctx context.Context, item parcel, now bool) (receipt, error)
+	flush   func(ctx context.Context, key int) error
+	close   func(context.Context) error
+	cancel  func(key int) []parcel
+	resume  func(key int)
+	stats   func() sheaf.Stats
+	halted  func() []int // nil without keys
 }
 
 // An opener makes a subject, and tells the history's model how it differs from a Buffer.
@@ -51,7 +53,7 @@ func (h *history) handleWithoutAnswers(ctx context.Context, batch []parcel) erro
 func openBuffer(h *history, cfg sheaf.Config[parcel]) (subject, error) {
 	b, err := sheaf.New(h.handleWithoutAnswers, cfg)
 	s := subjectOf(b)
-	s.add, s.addAll, s.tryAdd = b.Add, b.AddAll, b.TryAdd
+	s.add, s.addAll, s.tryAdd, s.deliver = b.Add, b.AddAll, b.TryAdd, b.Deliver
 	return s, err
 }
 
@@ -72,6 +74,12 @@ func openBatcher(h *history, cfg sheaf.Config[parcel]) (subject, error) {
 	s.addAll = func(ctx context.Context, group ...parcel) error {
 		results, err := b.SubmitAll(ctx, group...)
 		return follow(err, group, results...)
+	}
+	s.do = func(ctx context.Context, item parcel, now bool) (receipt, error) {
+		if now {
+			return b.DoNow(ctx, item)
+		}
+		return b.Do(ctx, item)
 	}
 	s.tryAdd = func(item parcel) error {
 		result, err := b.TrySubmit(item)
@@ -118,6 +126,9 @@ func (h *history) keyedSubject(k *sheaf.Keyed[int, parcel]) subject {
 		add:    func(ctx context.Context, item parcel) error { return k.Add(ctx, item.key, item) },
 		addAll: func(ctx context.Context, group ...parcel) error { return k.AddAll(ctx, group[0].key, group...) },
 		tryAdd: func(item parcel) error { return k.TryAdd(item.key, item) },
+		deliver: func(ctx context.Context, group ...parcel) error {
+			return h.unkeyedError(k.Deliver(ctx, group[0].key, group...))
+		},
 		flush: func(ctx context.Context, key int) error {
 			if key == everyKey {
 				return h.unkeyedError(k.Flush(ctx))

@@ -72,6 +72,9 @@ type history struct {
 	seed    uint64
 	faults  atomic.Int64 // the percentage of attempts that go wrong
 	sickKey atomic.Int64 // all attempts for this key go wrong
+	outage  atomic.Bool  // the sink is down, and the handler blames the items
+	mayHang bool         // some attempts wait for the default timeout
+	hanging atomic.Int64
 	calls   sync.WaitGroup
 }
 
@@ -103,6 +106,8 @@ func playHistory(t *testing.T, open opener, seed uint64) {
 	h.subject, err = open(h, cfg)
 	must(t, err)
 	defer h.finish()
+	// A sick key would be tried thousands of times during each hang.
+	h.mayHang = cfg.Timeout == 0 && h.sickKey.Load() == noSickKey && rng.IntN(2) == 0
 
 	closeAt := rng.IntN(180)
 	for step := range 60 {
@@ -117,7 +122,7 @@ func playHistory(t *testing.T, open opener, seed uint64) {
 }
 
 func (h *history) randomStep() {
-	switch roll := h.rng.IntN(100); {
+	switch roll := h.rng.IntN(115); {
 	case roll < 35:
 		ctx := h.randomContext()
 		h.add(1, func(group []parcel) error { return h.subject.add(ctx, group[0]) })
@@ -134,6 +139,12 @@ func (h *history) randomStep() {
 		h.cancel(h.randomAim(), h.subject.cancel)
 	case roll < 75:
 		h.resume(h.randomAim())
+	case roll < 84:
+		h.call()
+	case roll < 88:
+		h.oneLeaves()
+	case roll < 90:
+		h.outage.Store(!h.outage.Load())
 	default:
 		for range 1 + h.rng.IntN(12) {
 			h.tick()
@@ -153,12 +164,16 @@ func (h *history) randomContext() context.Context {
 	return ctx
 }
 
-func (h *history) add(n int, call func(group []parcel) error) {
+func (h *history) offer(n int) []parcel {
 	sizes := make([]int, n)
 	for i := range sizes {
 		sizes[i] = h.rng.IntN(11)
 	}
-	group := h.offering(h.rng.IntN(len(h.lanes)), sizes)
+	return h.offering(h.rng.IntN(len(h.lanes)), sizes)
+}
+
+func (h *history) add(n int, call func(group []parcel) error) {
+	group := h.offer(n)
 	h.calls.Go(func() { h.answered(group, call(group)) })
 }
 
@@ -194,6 +209,7 @@ func (h *history) rest() {
 // A sick key is healed last, so the others must get past it.
 func (h *history) drain() {
 	h.faults.Store(0)
+	h.outage.Store(false)
 	sick := int(h.sickKey.Load())
 	h.outlast(func(r *record) bool { return r.held() && r.key != sick })
 	h.sickKey.Store(noSickKey)
@@ -202,6 +218,11 @@ func (h *history) drain() {
 
 func (h *history) outlast(unfinished func(*record) bool) {
 	for deadline := time.Now().Add(10 * time.Second); h.anyRecord(unfinished); h.tick() {
+		if h.hanging.Load() > 0 {
+			time.Sleep(time.Second)
+			deadline = deadline.Add(time.Second)
+			h.rest()
+		}
 		if time.Now().After(deadline) {
 			h.t.Fatalf("the buffer did not drain by itself: %+v", h.subject.stats())
 		}

@@ -69,10 +69,6 @@ func (m *Machine[K, T]) failingLimit() Limit {
 	return Limit{half(m.cfg.Backlog.Items), half(m.cfg.Backlog.Bytes)}
 }
 
-func (m *Machine[K, T]) overFailingShare(l *Lane[K, T]) bool {
-	return l.health == failing && m.failingLoad.over(m.failingLimit())
-}
-
 // sharedLimit is the limit on the load of all lanes.
 //
 // Lanes can fill the backlog first and fail afterwards. What they then hold past

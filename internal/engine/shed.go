@@ -9,15 +9,16 @@ import (
 
 // acceptAndShed accepts g, starts what it can, and sheds the excess.
 func (m *Machine[K, T]) acceptAndShed(l *Lane[K, T], g *Group[T], how Manner[K, T], a *Admission[K, T]) {
+	// Lanes that have just begun to fail can be far over their half. An add then
+	// sheds only what it brings, or one failed attempt would cost them all the rest.
+	half := m.failingLimit()
+	s := shedding[K, T]{m: m, failingLimit: Limit{max(half.Items, m.failingLoad.items), max(half.Bytes, m.failingLoad.bytes())}}
 	m.accept(l, g, how)
 	m.review(l)
 	// Once flights alone fill the limit, each new key that fails would add another.
-	if m.chargedLoad.full(m.sharedLimit()) {
-		m.stirred = true
-	} else {
+	if !m.chargedLoad.full(m.sharedLimit()) {
 		m.dispatch()
 	}
-	s := shedding[K, T]{m: m}
 	if m.cfg.Overflow == DropNewest {
 		s.newest(l, len(g.Items), how.Delivery)
 	} else {
@@ -63,16 +64,17 @@ func (m *Machine[K, T]) shedQuietly(l *Lane[K, T], g *Group[T], how Manner[K, T]
 
 // shedding collects what one add sheds.
 type shedding[K comparable, T any] struct {
-	m       *Machine[K, T]
-	count   int
-	notices []*Notice[K, T]
-	byLane  map[*Lane[K, T]]*Notice[K, T] // for all but the first notice
+	m            *Machine[K, T]
+	failingLimit Limit
+	count        int
+	notices      []*Notice[K, T]
+	byLane       map[*Lane[K, T]]*Notice[K, T] // for all but the first notice
 }
 
 // newest sheds as much as need be of the last n items of l, which d may be following.
 func (s *shedding[K, T]) newest(l *Lane[K, T], n int, d *Delivery[K, T]) {
 	m := s.m
-	for ; n > 0 && l.items > 0 && (l.over(m.cfg.Lane) || m.load.over(m.sharedLimit()) || m.overFailingShare(l)); n-- {
+	for ; n > 0 && l.items > 0 && (l.over(m.cfg.Lane) || m.load.over(m.sharedLimit()) || s.overFailingLimit(l)); n-- {
 		item, size := l.popBack(&m.storage)
 		m.load.remove(1, size)
 		s.shed(l, item, l.tail(), m.era)
@@ -94,7 +96,7 @@ func (s *shedding[K, T]) newest(l *Lane[K, T], n int, d *Delivery[K, T]) {
 // lane has the oldest item, so that a stuck key cannot crowd out the others.
 func (s *shedding[K, T]) oldest(l *Lane[K, T]) {
 	m := s.m
-	for victim := m.victim(l); victim != nil; victim = m.victim(l) {
+	for victim := s.victim(l); victim != nil; victim = s.victim(l) {
 		number, era := victim.head, victim.frontEra(m.era)
 		item, _ := m.takeFront(victim)
 		s.shed(victim, item, number, era)
@@ -103,7 +105,8 @@ func (s *shedding[K, T]) oldest(l *Lane[K, T]) {
 }
 
 // victim returns the lane that DropOldest must shed from after an add to l, or nil.
-func (m *Machine[K, T]) victim(l *Lane[K, T]) *Lane[K, T] {
+func (s *shedding[K, T]) victim(l *Lane[K, T]) *Lane[K, T] {
+	m := s.m
 	switch {
 	case l.over(m.cfg.Lane):
 		return l
@@ -111,7 +114,7 @@ func (m *Machine[K, T]) victim(l *Lane[K, T]) *Lane[K, T] {
 		return l
 	}
 	failingLane, failingOrder := m.byAge[failing].First()
-	if failingLane != nil && m.failingLoad.over(m.failingLimit()) && (l.health == failing || m.load.over(m.cfg.Backlog)) {
+	if failingLane != nil && (s.overFailingLimit(l) || m.load.over(m.cfg.Backlog) && m.failingLoad.over(m.failingLimit())) {
 		return failingLane
 	}
 	if !m.load.over(m.sharedLimit()) {
@@ -121,6 +124,10 @@ func (m *Machine[K, T]) victim(l *Lane[K, T]) *Lane[K, T] {
 		return healthyLane
 	}
 	return failingLane
+}
+
+func (s *shedding[K, T]) overFailingLimit(l *Lane[K, T]) bool {
+	return l.health == failing && s.m.failingLoad.over(s.failingLimit)
 }
 
 func (s *shedding[K, T]) shed(l *Lane[K, T], item T, number uint64, era era) {
