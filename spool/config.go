@@ -14,6 +14,7 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/fields"
 )
 
 // Errors of a spool's file. None of them causes anything to be deleted.
@@ -94,4 +95,15 @@ func (c Config[T]) resolve() (Config[T], error) {
 	c.MaxBytes = cmp.Or(c.MaxBytes, defaultMaxBytes)
 	c.MaxQueuedBytes = cmp.Or(c.MaxQueuedBytes, defaultMaxQueuedBytes)
 	return c, nil
+}
+
+// batching returns the settings for the buffers between the file and the handler.
+func (c Config[T]) batching() sheaf.Config[record[T]] {
+	cfg := fields.Copy[sheaf.Config[record[T]]](c)
+	cfg.SizeOf, cfg.ReuseBatches = func(r record[T]) int { return r.size }, true
+	cfg.MaxQueued, cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited // The feeder bounds them.
+	if c.Timeout != 0 {
+		cfg.Timeout = sheaf.NoTimeout // It is deliver that applies it, so as not to count the disk's time.
+	}
+	return cfg
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/fields"
 	"github.com/sheaf/sheaf/internal/journal"
 	"github.com/sheaf/sheaf/internal/shell"
 )
@@ -41,13 +40,8 @@ type record[T any] struct {
 }
 
 func (s *Spool[T]) makeBuffers(observer sheaf.Observer) (err error) {
-	cfg := fields.Copy[sheaf.Config[record[T]]](s.cfg)
-	cfg.SizeOf = func(r record[T]) int { return r.size }
-	cfg.MaxQueued, cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited // The feeder bounds them.
-	cfg.OnDrop, cfg.Observer, cfg.ReuseBatches = s.drop, observer, true
-	if cfg.Timeout != 0 {
-		cfg.Timeout = sheaf.NoTimeout // It is deliver that applies it, so as not to count the disk's time.
-	}
+	cfg := s.cfg.batching()
+	cfg.OnDrop, cfg.Observer = s.drop, observer
 	if s.cfg.OnError != nil {
 		cfg.OnError = s.report
 	}

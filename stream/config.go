@@ -11,6 +11,7 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/fields"
 	"github.com/sheaf/sheaf/internal/retry"
 )
 
@@ -93,4 +94,12 @@ func (c Config) resolve() (Config, error) {
 	c.Retry.Max = cmp.Or(c.Retry.Max, max(longestPause, c.Retry.Initial))
 	c.Retry.Initial = cmp.Or(c.Retry.Initial, min(firstPause, c.Retry.Max))
 	return c, checkName("producer", c.Producer)
+}
+
+// batching returns the settings for the buffer of a publisher.
+func batching[T any](c Config) sheaf.Config[T] {
+	settings := fields.Copy[sheaf.Config[T]](c)
+	settings.Retry, settings.FailurePolicy = c.pacing(), sheaf.Halt
+	settings.Timeout = sheaf.NoTimeout // Ours is for each call to the store, and a pump may take its time.
+	return settings
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/fields"
 	"github.com/sheaf/sheaf/internal/journal"
 )
 
@@ -82,9 +81,8 @@ func NewPublisher[T any](store Store, name string, codec Codec[T], cfg Config) (
 		p.codec = p.pump.encode
 	}
 	p.journal.Name, p.journal.Logger = "stream", cfg.Logger
-	settings := fields.Copy[sheaf.Config[T]](cfg)
-	settings.Retry, settings.FailurePolicy, settings.OnDrop = cfg.pacing(), sheaf.Halt, p.keep
-	settings.Timeout = sheaf.NoTimeout // Timeout is for each call to the store, and a pump may take its time.
+	settings := batching[T](cfg)
+	settings.OnDrop = p.keep
 	if cfg.OnError != nil {
 		settings.OnError = func(context.Context, error) {
 			// Not in the buffer's callback, for which Unwritten and Close would wait.
