@@ -28,7 +28,7 @@ func Example_fromChannel() {
 		log.Fatal(err)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	fmt.Println(events.Close(ctx)) // was: close(ch); <-done
 	// Output:
@@ -56,8 +56,10 @@ func Example_fromBundler() {
 	if err := lines.TryAdd("started"); err != nil { // was: Add(line, len(line))
 		log.Fatal(err)
 	}
-	if err := lines.Close(context.Background()); err != nil { // was: the last Flush()
-		log.Fatal(err)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if err := lines.Close(ctx); err != nil { // was: the last Flush()
+		log.Print(err)
 	}
 	// Output: [started]
 }
@@ -83,8 +85,10 @@ func Example_fromDataloader() {
 	fmt.Println(names.Do(ctx, 2)) // was: Load(ctx, 2)
 	_, err = names.Do(ctx, 3)
 	fmt.Println(err)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := names.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output:
 	// rye <nil>

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 
 	"github.com/sheaf/sheaf"
@@ -25,8 +26,10 @@ func Example() {
 			log.Fatal(err)
 		}
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := buf.Close(ctx); err != nil { // sends the rest
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output:
 	// [0 1 2]
@@ -55,8 +58,10 @@ func ExampleBuffer() {
 	}
 	stats := buf.Stats()
 	fmt.Println("delivered:", stats.Delivered, "retries:", stats.Retries)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := buf.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output:
 	// [a b] busy
@@ -64,16 +69,12 @@ func ExampleBuffer() {
 	// delivered: 2 retries: 1
 }
 
-// What Close could not deliver comes back in its error.
+// Close retries until its deadline. What it could not deliver comes back in its error.
 func ExampleBuffer_Close() {
 	ctx := context.Background()
 	buf, err := sheaf.New(func(context.Context, []string) error {
 		return errors.New("connection refused")
-	}, sheaf.Config[string]{
-		MaxWait:       time.Minute,
-		Retry:         backoff.Policy{Attempts: 2, Initial: time.Millisecond},
-		FailurePolicy: sheaf.Keep,
-	})
+	}, sheaf.Config[string]{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -81,11 +82,40 @@ func ExampleBuffer_Close() {
 		log.Fatal(err)
 	}
 
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
 	var left *sheaf.UndeliveredError[string]
 	if errors.As(buf.Close(ctx), &left) {
-		fmt.Println(left.Items, "-", left.Err)
+		fmt.Println(left.Items, errors.Is(left, sheaf.ErrClosed))
 	}
-	// Output: [a b] - sheaf: closed: connection refused
+	// Output: [a b] true
+}
+
+// Deliver reports on the caller's own items, whoever else shares the buffer.
+func ExampleBuffer_Deliver() {
+	ctx := context.Background()
+	buf, err := sheaf.New(func(_ context.Context, batch []string) error {
+		if slices.Contains(batch, "") {
+			return backoff.Permanent(errors.New("empty name"))
+		}
+		return nil
+	}, sheaf.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(buf.Deliver(ctx, "wheat", "rye"))
+	var left *sheaf.UndeliveredError[string]
+	if errors.As(buf.Deliver(ctx, "barley", ""), &left) {
+		fmt.Printf("given up: %q\n", left.Items)
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	fmt.Println(buf.Close(ctx)) // the loss is not reported again
+	// Output:
+	// <nil>
+	// given up: ["barley" ""]
+	// <nil>
 }
 
 func ExampleBatcher() {
@@ -103,9 +133,11 @@ func ExampleBatcher() {
 	}
 
 	// Do waits for one answer. Concurrent calls share batches.
+	// If ctx ends before its batch starts, the item is withdrawn.
 	fmt.Println(lengths.Do(ctx, "wheat"))
 
 	// Submit and SubmitAll let one goroutine ask now and wait later.
+	// Their items are sent even if nobody waits.
 	results, err := lengths.SubmitAll(ctx, "rye", "barley")
 	if err != nil {
 		log.Fatal(err)
@@ -113,8 +145,10 @@ func ExampleBatcher() {
 	for _, result := range results {
 		fmt.Println(result.Wait(ctx))
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := lengths.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output:
 	// batch: [wheat]
@@ -146,6 +180,8 @@ func ExamplePartialError() {
 		log.Fatal(err)
 	}
 
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	var left *sheaf.UndeliveredError[string]
 	if errors.As(buf.Close(ctx), &left) {
 		fmt.Println("given up:", left.Items)
@@ -156,7 +192,9 @@ func ExamplePartialError() {
 	// given up: [c]
 }
 
-// Halving finds the row for which a database refuses a whole INSERT.
+// Halving finds the row for which a database refuses a whole INSERT. The row is
+// given up once it has failed alone both before and after another was stored,
+// which rules out an outage.
 func ExampleSplit() {
 	ctx := context.Background()
 	buf, err := sheaf.New(func(_ context.Context, batch []int) error {
@@ -176,6 +214,8 @@ func ExampleSplit() {
 		log.Fatal(err)
 	}
 
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	var left *sheaf.UndeliveredError[int]
 	if errors.As(buf.Close(ctx), &left) {
 		fmt.Println("given up:", left.Items)
@@ -186,6 +226,7 @@ func ExampleSplit() {
 	// refused [-3 4]
 	// refused [-3]
 	// stored [4]
+	// refused [-3]
 	// given up: [-3]
 }
 
@@ -203,8 +244,10 @@ func ExampleKeyed() {
 			log.Fatal(err)
 		}
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := tables.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Unordered output:
 	// users [0 2 4]
@@ -236,8 +279,10 @@ func ExampleScope() {
 	if err := count.AddAll(ctx, "wheat", "rye", "barley"); err != nil {
 		log.Fatal(err)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := scope.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output:
 	// counting [wheat rye]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/otelsheaf"
@@ -26,8 +27,10 @@ func Example() {
 	if err := events.AddAll(ctx, "login", "logout"); err != nil {
 		log.Fatal(err)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := events.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output: [login logout]
 }

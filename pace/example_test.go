@@ -17,8 +17,10 @@ func ExampleDebounce() {
 	}
 
 	// Close runs the pending call without waiting out the second.
-	if err := save.Close(context.Background()); err != nil {
-		log.Fatal(err)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if err := save.Close(ctx); err != nil {
+		log.Print(err)
 	}
 	// Output: saved
 }
@@ -53,8 +55,10 @@ func ExampleThrottler() {
 	for percent := range 101 {
 		progress.Call(percent)
 	}
-	if err := progress.Close(context.Background()); err != nil {
-		log.Fatal(err)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if err := progress.Close(ctx); err != nil {
+		log.Print(err)
 	}
 	// Output:
 	// 0%

@@ -41,8 +41,10 @@ func ExampleBatcher() {
 	}
 	fmt.Println(inserted.Job.ID, inserted.UniqueSkippedAsDuplicate)
 
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := jobs.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 }
 
@@ -75,8 +77,10 @@ func ExampleCoalescer() {
 	}
 	fmt.Println(handle.Wait(ctx))
 
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := counter.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 }
 
@@ -102,8 +106,10 @@ func Example_otherQueue() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := jobs.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	fmt.Println(handles[1].Wait(ctx)) // the ID of "notify"
 	// Output:

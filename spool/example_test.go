@@ -33,6 +33,8 @@ func ExampleSpool() {
 			panic(err)
 		}
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := events.Close(ctx); err != nil {
 		panic(err)
 	}
@@ -74,6 +76,8 @@ func Example_exactlyOnce() {
 	if err := orders.AddAll(ctx, 701, 702); err != nil {
 		panic(err)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := orders.Close(ctx); err != nil {
 		panic(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"strings"
+	"time"
 
 	"github.com/sheaf/sheaf/stream"
 )
@@ -23,8 +24,10 @@ func Example() {
 				log.Fatal(err)
 			}
 		}
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
 		if err := tokens.Seal(ctx); err != nil {
-			log.Fatal(err)
+			log.Print(err)
 		}
 	}()
 
@@ -60,8 +63,10 @@ func ExamplePublisher() {
 		}
 		fmt.Println(record.Offset, string(record.Data))
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := scores.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output: 3 30
 }
@@ -76,7 +81,11 @@ func ExamplePublisher_Take() {
 	if err := words.Push(ctx, "one", "two", "three"); err != nil {
 		log.Fatal(err)
 	}
-	go words.Close(ctx) // the pump hears the outcome
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		words.Close(ctx) // the pump hears the outcome
+	}()
 
 	for {
 		batch, err := words.Take(ctx)

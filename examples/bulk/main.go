@@ -91,7 +91,11 @@ func upload(ctx context.Context, url string, entries []entry, reject func([]line
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, buf.Close(ctx)) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute) // a full backlog is 1000 requests or more
+		defer cancel()
+		err = errors.Join(err, buf.Close(ctx))
+	}()
 
 	for _, e := range entries {
 		encoded, err := json.Marshal(e)
@@ -121,11 +125,9 @@ func sampleEntries() []entry {
 func main() {
 	api := newAPI()
 	server := httptest.NewServer(api)
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	err := upload(ctx, server.URL, sampleEntries(), func(lines []line, reason error) {
+	err := upload(context.Background(), server.URL, sampleEntries(), func(lines []line, reason error) {
 		fmt.Printf("handed back %s  because %v\n", bytes.Join(lines, nil), reason)
 	})
-	cancel()
 	server.Close()
 
 	fmt.Println("upload returned:", err) // OnDrop has the items, but Close still reports the loss

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestEachLookupGetsItsOwnAnswerFromTwoQueries(t *testing.T) {
@@ -15,7 +17,9 @@ func TestEachLookupGetsItsOwnAnswerFromTwoQueries(t *testing.T) {
 		}
 		posts := samplePosts()
 		resolveAuthors(t.Context(), loader, posts)
-		if err := loader.Close(t.Context()); err != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if err := loader.Close(ctx); err != nil {
 			t.Error(err)
 		}
 

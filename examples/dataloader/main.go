@@ -53,6 +53,7 @@ type post struct {
 }
 
 // resolveAuthors asks for each author alone, and knows nothing of batches.
+// If ctx ends, the lookups that are not yet in a query are withdrawn.
 func resolveAuthors(ctx context.Context, loader *sheaf.Batcher[int, string], posts []post) {
 	var wg sync.WaitGroup
 	for i := range posts {
@@ -72,16 +73,17 @@ func samplePosts() []post {
 }
 
 func main() {
-	ctx := context.Background()
 	db := newDatabase(9) // user 9 is missing
 	loader, err := newLoader(db)
 	if err != nil {
 		log.Fatal(err)
 	}
 	posts := samplePosts()
-	resolveAuthors(ctx, loader, posts)
+	resolveAuthors(context.Background(), loader, posts)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if err := loader.Close(ctx); err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 
 	for i, p := range posts {

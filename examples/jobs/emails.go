@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
@@ -36,7 +37,11 @@ func enqueueEmails(ctx context.Context, client riverbatch.Client, recipients []s
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, batcher.Close(ctx)) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		err = errors.Join(err, batcher.Close(ctx))
+	}()
 
 	handles := make([]sheaf.Result[*rivertype.JobInsertResult], len(recipients))
 	for i, to := range recipients {

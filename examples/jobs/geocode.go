@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"sync/atomic"
+	"time"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
@@ -47,7 +48,11 @@ func geocodeAll(ctx context.Context, client riverbatch.Client, cities []string, 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, coalescer.Close(ctx)) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		err = errors.Join(err, coalescer.Close(ctx))
+	}()
 
 	handles := make([]riverbatch.Handle[point], len(cities))
 	for i, city := range cities {

@@ -53,16 +53,20 @@ func run(addr string) error {
 	go func() { served <- server.Serve(listener) }()
 	fmt.Printf("curl -s http://%[1]s/metrics\ncurl -s http://%[1]s/debug/vars\nCtrl-C stops.\n", listener.Addr())
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	for tick := time.Tick(5 * time.Millisecond); err == nil && ctx.Err() == nil; {
+	for tick := time.Tick(5 * time.Millisecond); err == nil && signalled.Err() == nil; {
 		select {
 		case err = <-served:
 		case <-tick:
 			err = events.TryAdd("click")
 		}
 	}
-	return errors.Join(err, events.Close(context.Background()))
+	stop() // a second Ctrl-C ends the process at once
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return errors.Join(err, events.Close(ctx))
 }
 
 // observedBuffer returns a buffer for store, and the pages that report on it.

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sheaf/sheaf"
 )
@@ -21,7 +22,10 @@ func TestBothPagesShowTheBuffer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(events.AddAll(t.Context(), "a", "b", "c"), events.Close(t.Context())); err != nil {
+	err = events.AddAll(t.Context(), "a", "b", "c")
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if err := errors.Join(err, events.Close(ctx)); err != nil {
 		t.Fatal(err)
 	}
 	server := httptest.NewServer(pages)

@@ -65,7 +65,7 @@ var edits = []edit{
 	{`{"workers": 8}`, 0},
 }
 
-func run(ctx context.Context, out io.Writer, dir string) error {
+func run(out io.Writer, dir string) error {
 	cfg := &config{path: filepath.Join(dir, "config.json")}
 	cfg.current.Store(&settings{Workers: 1})
 
@@ -77,6 +77,8 @@ func run(ctx context.Context, out io.Writer, dir string) error {
 		fmt.Fprintf(out, "loaded %+v\n", *cfg.current.Load())
 	})
 	err := applyEdits(cfg.path, reload.Call)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	return errors.Join(err, reload.Close(ctx)) // Close runs a pending reload
 }
 
@@ -97,7 +99,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := errors.Join(run(context.Background(), os.Stdout, dir), os.RemoveAll(dir)); err != nil {
+	if err := errors.Join(run(os.Stdout, dir), os.RemoveAll(dir)); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 func TestEachBurstOfEditsIsLoadedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		if err := run(t.Context(), &out, t.TempDir()); err != nil {
+		if err := run(&out, t.TempDir()); err != nil {
 			t.Fatal(err)
 		}
 		want := regexp.MustCompile(`^loaded {Workers:4}\nkept {Workers:4}: .+\nloaded {Workers:8}\n$`)

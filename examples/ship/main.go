@@ -41,6 +41,8 @@ func shipInBatches(ctx context.Context, post postFunc, lines []line) error {
 		return err
 	}
 	err = produce(lines, func(l line) error { return buf.Add(ctx, l) })
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute) // for the backlog, not the whole file
+	defer cancel()
 	return errors.Join(err, buf.Close(ctx)) // Close sends what is left and waits for it
 }
 

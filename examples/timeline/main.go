@@ -75,6 +75,8 @@ func record(ctx context.Context) ([]*row, error) {
 		}
 	}
 	time.Sleep(duration - time.Since(start))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
 	err := errors.Join(debouncer.Close(ctx), throttler.Close(ctx), buffer.Close(ctx))
 	return []*row{calls, debounced, throttled, buffered}, err
 }

@@ -2,7 +2,7 @@
 // events. Each event's ID is its offset in the stream, so a browser that
 // reconnects goes on exactly where it stopped.
 //
-//	go run ./examples/tokens [-addr 127.0.0.1:8080] [-redis ADDR]
+//	go run -C examples/tokens . [-addr 127.0.0.1:8080] [-redis ADDR]
 //
 // Streams are kept in memory, or in Redis given its address. On SIGTERM or
 // Ctrl-C the replies under way are finished and sealed.

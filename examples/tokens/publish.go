@@ -80,6 +80,8 @@ func (r *replier) finish(publisher *stream.Publisher[string], tokens []string) e
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
 	return publisher.Seal(ctx)
 }
 

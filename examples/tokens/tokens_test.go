@@ -90,7 +90,9 @@ func (s *site) abandon() (path string) {
 	publisher, err := stream.NewPublisher(s.store, "abandoned", stream.JSON[string], stream.Config{})
 	s.check(err)
 	s.check(publisher.Push(s.t.Context(), "half"))
-	s.check(publisher.Close(s.t.Context()))
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	s.check(publisher.Close(ctx))
 	return "/replies/abandoned"
 }
 

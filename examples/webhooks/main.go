@@ -90,12 +90,16 @@ func retryAfter(header string) time.Duration {
 }
 
 // dispatch sends ten events to each tenant.
-func dispatch(ctx context.Context, transport http.RoundTripper, baseURL string) (err error) {
+func dispatch(transport http.RoundTripper, baseURL string) (err error) {
 	hooks, err := newDispatcher(transport, baseURL)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, hooks.Close(ctx)) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		err = errors.Join(err, hooks.Close(ctx))
+	}()
 
 	for seq := range 10 {
 		for _, tenant := range []string{busyForSeconds, busyUntilDate, healthy} {
@@ -112,9 +116,7 @@ func main() {
 	server := httptest.NewServer(newEndpoints(func(tenant, outcome string) {
 		fmt.Printf("%s  %-16s  %s\n", time.Now().UTC().Format("15:04:05.000"), tenant, outcome)
 	}))
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	err := dispatch(ctx, server.Client().Transport, server.URL)
-	cancel()
+	err := dispatch(server.Client().Transport, server.URL)
 	server.Close()
 	if err != nil {
 		log.Fatal(err)

@@ -27,7 +27,7 @@ func TestEachTenantWaitsOnlyAsLongAsItAsked(t *testing.T) {
 		transport := inMemory{newEndpoints(func(tenant, outcome string) {
 			got[tenant] = append(got[tenant], fmt.Sprint(time.Since(start), " ", outcome))
 		})}
-		if err := dispatch(t.Context(), transport, "http://127.0.0.1"); err != nil {
+		if err := dispatch(transport, "http://127.0.0.1"); err != nil {
 			t.Fatal(err)
 		}
 

@@ -38,7 +38,10 @@ func ExampleStore() {
 	if err := tokens.Push(ctx, "Hello", "world"); err != nil {
 		log.Fatal(err)
 	}
-	if err := tokens.Seal(ctx); err != nil {
+	closing, cancel := context.WithTimeout(context.Background(), time.Minute)
+	err = tokens.Seal(closing)
+	cancel()
+	if err != nil {
 		log.Fatal(err)
 	}
 
