@@ -27,11 +27,11 @@ type UndeliveredError[T any] struct {
 	// Err is the cause.
 	Err error
 
-	account
+	account //nolint:unused // Package marks looks for its method.
 }
 
 // account keeps a handler that returns such an error from being taken to speak of its own batch.
-type account = marks.Account
+type account = marks.Account //nolint:unused // It is embedded.
 
 func (e *UndeliveredError[T]) Error() string {
 	text := fmt.Sprintf("sheaf: %d items undelivered", e.Count)

@@ -54,10 +54,7 @@ func Do[T any](ctx context.Context, p Policy, f func(context.Context) (T, error)
 		if err == nil || policy.Hopeless(err, attempt) || attempt == policy.Attempts {
 			return result, err
 		}
-		select {
-		case <-time.After(max(policy.Pause(attempt), marks.Read(err).Pause)):
-		case <-ctx.Done():
-		}
+		_ = cause.Sleep(ctx, max(policy.Pause(attempt), marks.Read(err).Pause)) // The loop sees an end.
 	}
 	return result, cause.Chain(cause.Ended(ctx), err)
 }

@@ -59,10 +59,7 @@ func (s *Spool[T]) drainToClose(ctx context.Context, end uint64) (err error) {
 		if err == nil || !persist || ctx.Err() != nil || s.haltedBy(err) || errors.Is(err, s.feeder.failure()) {
 			return err
 		}
-		select {
-		case <-time.After(closePause):
-		case <-ctx.Done():
-		}
+		_ = cause.Sleep(ctx, closePause) // The loop sees an end.
 	}
 	return errors.Join(ctx.Err(), err)
 }

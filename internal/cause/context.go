@@ -3,6 +3,7 @@ package cause
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // Ended says why ctx ended. The result matches ctx.Err even if the context was
@@ -12,6 +13,16 @@ func Ended(ctx context.Context) error {
 		return Chain(ctx.Err(), custom)
 	}
 	return context.Cause(ctx)
+}
+
+// Sleep waits for d, or returns why ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return Ended(ctx)
+	}
 }
 
 // Await waits until done is closed or ctx ends, and reports whether done is

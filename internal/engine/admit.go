@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"sync"
 
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/container"
@@ -60,30 +59,18 @@ var errGroupTooLarge = fmt.Errorf("%w: the group is over MaxQueuedPerKey or MaxQ
 // if something may come of it. Under overload, when speed matters most, nothing can.
 func (m *Machine[K, T]) Admit(key K, g *Group[T], how Manner[K, T], clock func() Time, a *Admission[K, T]) {
 	extent := g.extent()
-	// A lane that has an allowance and cannot start a batch has nothing to decide.
-	if !m.cfg.Keyed && how.Delivery == nil && (!how.Due || !m.couldStartDue(&m.only)) && m.appendGroup(g, extent) {
-		if how.Due {
-			m.countAppended()
-			m.only.hurried = m.only.tail()
-		}
+	if m.appendGroup(g, extent, how) {
 		return
 	}
 	m.begin(m.now)
 	l := m.laneOf(key)
 	err := m.refusal(l)
-	if err == nil && !how.Exempt && m.cfg.Overflow == Block && extent.Items > 1 && !new(load).fits(extent, m.cfg.Lane) {
-		err = errGroupTooLarge // It could take the room of all the other keys.
+	if err == nil && m.tooLargeForLane(extent, how) {
+		err = errGroupTooLarge
 	}
 	fits := how.Exempt || extent.Items == 0 || m.hasRoom(l, extent)
-	if err == nil && !fits && m.jammed(l, extent) {
-		switch {
-		case m.cfg.Overflow == Block && how.Impatient:
-			m.refuse(g, cause.ErrFull, a)
-			return
-		case m.cfg.Overflow != Block && m.shedQuietly(l, g, how):
-			a.Verdict = Shed
-			return
-		}
+	if err == nil && !fits && m.jammed(l, extent) && m.overflowQuietly(l, g, how, a) {
+		return
 	}
 
 	m.begin(clock())
@@ -102,6 +89,26 @@ func (m *Machine[K, T]) Admit(key K, g *Group[T], how Manner[K, T], clock func()
 	default:
 		m.acceptAndShed(l, g, how, a)
 	}
+}
+
+// tooLargeForLane reports whether a group would have to wait for a lane to be
+// empty, and could then take the room of all the others.
+func (m *Machine[K, T]) tooLargeForLane(extent Limit, how Manner[K, T]) bool {
+	return m.cfg.Keyed && m.cfg.Overflow == Block && !how.Exempt && extent.Items > 1 && !new(load).fits(extent, m.cfg.Lane)
+}
+
+// overflowQuietly refuses or sheds an add to a jammed lane if that calls for no
+// further step, and reports whether it did.
+func (m *Machine[K, T]) overflowQuietly(l *Lane[K, T], g *Group[T], how Manner[K, T], a *Admission[K, T]) bool {
+	switch {
+	case m.cfg.Overflow == Block && how.Impatient:
+		m.refuse(g, cause.ErrFull, a)
+	case m.cfg.Overflow != Block && m.shedQuietly(l, g, how):
+		a.Verdict = Shed
+	default:
+		return false
+	}
+	return true
 }
 
 // afterAccepting is step. In a busy buffer the first add of each batch comes here,
@@ -173,96 +180,4 @@ func (m *Machine[K, T]) accept(l *Lane[K, T], g *Group[T], how Manner[K, T]) {
 	if how.Delivery != nil {
 		how.Delivery.follow(l, first, len(g.Items))
 	}
-}
-
-// A Waiter is an add that waits for room. Once it is woken, it has a result.
-type Waiter[K comparable, T any] struct {
-	Signal
-	group  Group[T]
-	extent Limit
-	how    Manner[K, T]
-	err    error
-
-	lane   *Lane[K, T] // nil once it has a result
-	asleep bool        // Admit has told its caller to wait
-	spares *sync.Pool
-	link   container.Link[Waiter[K, T]]
-}
-
-// Result returns the error of a waiter that has been woken, which must not be
-// used again. It does not touch the machine.
-func (w *Waiter[K, T]) Result() error {
-	err := w.err
-	clear(w.group.Items)
-	w.group = Group[T]{w.group.Items[:0], w.group.Sizes[:0]}
-	w.how, w.err, w.asleep = Manner[K, T]{}, nil, false
-	w.spares.Put(w)
-	return err
-}
-
-// enqueue puts an add in line. That may start a batch early, and so let it in after all.
-func (m *Machine[K, T]) enqueue(l *Lane[K, T], g *Group[T], how Manner[K, T], a *Admission[K, T]) {
-	w, ok := m.spareWaiters.Get().(*Waiter[K, T])
-	if !ok {
-		w = &Waiter[K, T]{Signal: Signal{C: make(chan struct{}, 1), reused: true}, spares: &m.spareWaiters}
-	}
-	// Holding the caller's slice instead would move every variadic call to the heap.
-	w.group = Group[T]{append(w.group.Items, g.Items...), append(w.group.Sizes, g.Sizes...)}
-	w.lane, w.extent, w.how = l, g.extent(), how
-	l.blocked.Push(w, &w.link)
-	m.step(l)
-	if how.Impatient {
-		m.EndWait(w, cause.ErrFull, m.now)
-	}
-	if w.lane != nil {
-		w.asleep = true
-		a.Verdict, a.Waiter = Wait, w
-	} else if a.Err = w.Result(); a.Err != nil {
-		a.Verdict = Refused
-	}
-}
-
-// EndWait refuses w with err, or with nil accepts it past the limits. It does
-// nothing if w has a result already.
-func (m *Machine[K, T]) EndWait(w *Waiter[K, T], err error, now Time) {
-	m.begin(now)
-	if l := w.lane; l != nil {
-		m.answer(w, err)
-		m.step(l)
-	}
-}
-
-func (m *Machine[K, T]) answer(w *Waiter[K, T], err error) {
-	if err == nil {
-		m.accept(w.lane, &w.group, w.how)
-	} else {
-		m.Refuse(len(w.group.Items))
-	}
-	w.lane.blocked.Remove(&w.link)
-	w.lane, w.err = nil, err
-	if w.asleep {
-		m.Wake(&w.Signal)
-	}
-}
-
-// refuseBlocked turns away the adds that wait for a closed or halted lane.
-func (m *Machine[K, T]) refuseBlocked(l *Lane[K, T]) {
-	for w := range l.blocked.All() {
-		m.answer(w, m.refusal(l))
-	}
-}
-
-// admitOne accepts the add whose turn it is, if it fits.
-func (m *Machine[K, T]) admitOne() bool {
-	l := m.starved[healthy].Front()
-	if l == nil {
-		l = m.starved[failing].Front()
-	}
-	if l == nil || !m.sharesAdmit(l, l.blocked.Front().extent) {
-		return false
-	}
-	m.answer(l.blocked.Front(), nil)
-	m.starved[l.health].Remove(&l.inStarved) // Its next add goes behind the other lanes.
-	m.review(l)
-	return true
 }

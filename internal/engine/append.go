@@ -51,10 +51,12 @@ func (m *Machine[K, T]) Append(key K, item T, size int) bool {
 	return true
 }
 
-// appendGroup is Append for a group, on a machine that is not Keyed.
-func (m *Machine[K, T]) appendGroup(g *Group[T], extent Limit) bool {
+// appendGroup is Append for a group. One that is due needs no decision either,
+// as long as its lane could not start a batch.
+func (m *Machine[K, T]) appendGroup(g *Group[T], extent Limit, how Manner[K, T]) bool {
 	l := &m.only
-	if extent.Items > min(l.allowance.Items, cap(l.open.items))-len(l.open.items) || extent.Bytes >= l.allowance.Bytes-l.openBytes {
+	room := Limit{min(l.allowance.Items, cap(l.open.items)) - len(l.open.items), l.allowance.Bytes - l.openBytes}
+	if m.cfg.Keyed || extent.Items > room.Items || extent.Bytes >= room.Bytes || how.Delivery != nil || how.Due && m.couldStartDue(l) {
 		return false
 	}
 	l.open.items = append(l.open.items, g.Items...)
@@ -63,6 +65,10 @@ func (m *Machine[K, T]) appendGroup(g *Group[T], extent Limit) bool {
 		for i := range g.Items {
 			l.sizes.push(g.size(i))
 		}
+	}
+	if how.Due {
+		m.countAppended()
+		l.hurried = l.tail()
 	}
 	return true
 }

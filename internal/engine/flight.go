@@ -81,7 +81,7 @@ func (m *Machine[K, T]) Next(now Time) *Flight[K, T] {
 // place in f. Otherwise it returns false, and the caller goes on with Finish.
 func (m *Machine[K, T]) Continue(f *Flight[K, T], now Time) bool {
 	l := f.lane
-	if l == nil || l.closed.Len() == 0 || f.history != nil || l.health == failing || l.evidence.sought() ||
+	if l == nil || l.closed.Len() == 0 || f.history != nil || l.health == failing || l.seeksWitness() ||
 		l.record != (record{}) || now-f.started >= Time(slowAfter) || m.othersWait(l) {
 		return false
 	}

@@ -91,9 +91,10 @@ func (m *Machine[K, T]) sharedLimit() Limit {
 type class uint8
 
 const (
-	prompt   class = iota // new, or doing well; the only lane is always of this class
-	sluggish              // delivers, but slowly
-	broken
+	prompt    class = iota // new, or doing well; the only lane is always of this class
+	faltering              // fails quickly
+	sluggish               // delivers slowly
+	broken                 // fails slowly
 	classCount
 )
 
@@ -106,10 +107,11 @@ func (m *Machine[K, T]) reviewClass(l *Lane[K, T]) {
 	}
 	now := prompt
 	switch {
-	case m.makesRoom() && !l.record.slow: // A quick failure keeps no slot from anybody.
-	case l.record.failed:
+	case l.record.failed && l.record.slow && m.makesRoom():
 		now = broken
-	case m.makesRoom():
+	case l.record.failed:
+		now = faltering
+	case l.record.slow && m.makesRoom():
 		now = sluggish
 	}
 	if now != l.class {
@@ -119,15 +121,20 @@ func (m *Machine[K, T]) reviewClass(l *Lane[K, T]) {
 	}
 }
 
-// classSlots returns how many slots the lanes of a class may take together.
-// Where slow attempts make room, that room is not for keys known to be slow, or
-// a destination that is slow for all would get MaxSlots calls at once.
-func (m *Machine[K, T]) classSlots(c class) int {
+// classHasSlot reports whether the lanes of a class may take another slot.
+//
+// The room that slow attempts make is not for keys known to be slow, or a
+// destination that is slow for all would get MaxSlots calls at once. The classes
+// are kept apart so that no key waits behind those that are worse off.
+func (m *Machine[K, T]) classHasSlot(c class) bool {
+	q, half := &m.classes[c], m.cfg.Slots-m.cfg.Slots/2
 	switch {
 	case c == prompt:
-		return m.cfg.MaxSlots
+		return true
+	case c != faltering:
+		return q.running < m.cfg.Slots
 	case m.makesRoom():
-		return m.cfg.Slots
+		return q.running-q.stalled < half
 	}
-	return m.cfg.Slots - m.cfg.Slots/2
+	return q.running < half
 }

@@ -25,9 +25,9 @@ type schedule[K comparable, T any] struct {
 
 // A queue has the lanes of one class that could start an attempt.
 type queue[K comparable, T any] struct {
-	ready     container.List[Lane[K, T]]          // need only a slot
-	lingering container.PriorityQueue[Lane[K, T]] // need their front item's deadline too
-	running   int
+	ready            container.List[Lane[K, T]]          // need only a slot
+	lingering        container.PriorityQueue[Lane[K, T]] // need their front item's deadline too
+	running, stalled int                                 // its shares of the machine's
 }
 
 // An attempt starts only through these gates. Limits can fall, so more may be
@@ -103,7 +103,7 @@ func (m *Machine[K, T]) nextLane() *Lane[K, T] {
 	var ready, early *Lane[K, T]
 	for c := range classCount {
 		q := &m.classes[c]
-		if l := q.ready.Front(); l != nil && q.running < m.classSlots(c) && (ready == nil || l.turn < ready.turn) {
+		if l := q.ready.Front(); l != nil && m.classHasSlot(c) && (ready == nil || l.turn < ready.turn) {
 			ready = l
 		}
 	}
@@ -114,7 +114,7 @@ func (m *Machine[K, T]) nextLane() *Lane[K, T] {
 	earliest := Never
 	for c := range classCount {
 		q := &m.classes[c]
-		if l, due := q.lingering.First(); l != nil && q.running < m.classSlots(c) && (early == nil || due < earliest) {
+		if l, due := q.lingering.First(); l != nil && m.classHasSlot(c) && (early == nil || due < earliest) {
 			early, earliest = l, due
 		}
 	}
@@ -168,5 +168,6 @@ func (m *Machine[K, T]) freeSlot(l *Lane[K, T]) {
 	if l.stalled {
 		l.stalled = false
 		m.stalled--
+		m.classes[l.class].stalled--
 	}
 }

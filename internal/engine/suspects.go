@@ -22,8 +22,8 @@ type evidence[K comparable, T any] struct {
 	prober     *Flight[K, T] // a pausing flight that may send one probe
 }
 
-// sought reports whether a success would be news.
-func (e *evidence[K, T]) sought() bool { return e.witnessed < e.suspicions }
+// seeksWitness reports whether a success would be news.
+func (e *evidence[K, T]) seeksWitness() bool { return e.witnessed < e.suspicions }
 
 // accuses reports whether the destination has taken an item since s arose.
 func (e *evidence[K, T]) accuses(s suspicion) bool { return s.number != 0 && s.number <= e.witnessed }

@@ -58,6 +58,7 @@ func (m *Machine[K, T]) watchAttempt(f *Flight[K, T]) {
 		} else {
 			l.stalled = true
 			m.stalled++
+			m.classes[l.class].stalled++
 		}
 	}
 	m.flightTimers.Set(f, &f.inTimers, next, next != Never)

@@ -53,7 +53,7 @@ func TestEachKindIsWrittenOnceInTenSecondsWithTheSumOfItsCounts(t *testing.T) {
 		log.want(t, `"test: other" error=fourth`)
 		time.Sleep(10*time.Second - 1)
 		log.want(t)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		log.want(t, `"test: lost" count=5 error=third times=2`)
 		time.Sleep(time.Hour)
 		log.want(t)

@@ -107,7 +107,7 @@ func (s *Shell[K, T]) admit(ctx context.Context, key K, g *engine.Group[T], how 
 	var caller *callContext
 	if _, how.Impatient = ctx.(impatient); !how.Impatient {
 		caller = callOf(ctx)
-		how.Exempt = caller != nil && caller.origin.node == &s.node
+		how.Exempt = caller != nil && caller.node == &s.node
 	}
 	var a engine.Admission[K, T]
 	s.mu.LockBriefly()
@@ -127,6 +127,9 @@ func (s *Shell[K, T]) admit(ctx context.Context, key K, g *engine.Group[T], how 
 		return s.awaitRoom(ctx, caller, a.Waiter)
 	case firstShed:
 		s.logShed()
+	case len(a.Notices) > 0 && how.Due: // The engine counts on this caller to come back.
+		notices := a.Notices
+		onOwnGoroutine(func() { s.notifyAll(notices) })
 	case len(a.Notices) > 0:
 		s.notifyAll(a.Notices)
 	}

@@ -30,7 +30,7 @@ const anySlot = 1
 // With fewer, a slot is left that can serve c. Whatever call takes that slot
 // either returns or comes through here, so the last wait of a deadlock is refused.
 func (c *callContext) beginWait(target *node, slots int) bool {
-	own := c.origin.node
+	own := c.node
 	if target == own {
 		return false
 	}
@@ -55,7 +55,7 @@ func (c *callContext) beginWait(target *node, slots int) bool {
 func (c *callContext) endWait(target *node) {
 	graph.Lock()
 	defer graph.Unlock()
-	waits, w := c.origin.node.waits, wait{c, target}
+	waits, w := c.node.waits, wait{c, target}
 	waits[w]--
 	if waits[w] == 0 {
 		delete(waits, w)

@@ -124,7 +124,9 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 		s.journal.Call("the Observer", s.unwatch)
 	}
 	s.journal.Drain()
-	return Outcome[K, T]{Outcome: fl.Outcome}
+	outcome := Outcome[K, T]{Outcome: fl.Outcome}
+	fl.Returned = nil // The machine keeps fl, and must not keep the items.
+	return outcome
 }
 
 // wait returns what the first Close said of key, or of all keys if key is nil.

@@ -10,7 +10,7 @@ import (
 	"github.com/sheaf/sheaf/internal/journal"
 )
 
-// onOwnGoroutine keeps a callback's runtime.Goexit from ending a worker.
+// onOwnGoroutine keeps a callback's runtime.Goexit from ending the goroutine that calls it.
 func onOwnGoroutine(call func()) {
 	_ = cause.Isolate(func() error { // The journal has logged it.
 		call()

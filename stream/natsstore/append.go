@@ -68,10 +68,10 @@ type refused struct{ error }
 // append tries until no other store's append comes first.
 func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 	began := time.Now()
-	if err := w.busy.take(ctx); err != nil {
+	if err := w.busy.Enter(ctx); err != nil {
 		return 0, err
 	}
-	defer w.busy.release()
+	defer w.busy.Release()
 	for {
 		if err := w.giveWay(ctx, began); err != nil {
 			return 0, err

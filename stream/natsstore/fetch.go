@@ -66,10 +66,10 @@ func (s *server) request(ctx context.Context, verb string, q query) (*nats.Msg, 
 	if err != nil {
 		return nil, err
 	}
-	if err := s.singles.take(ctx); err != nil {
+	if err := s.singles.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer s.singles.release()
+	defer s.singles.Release()
 	return s.conn.RequestWithContext(ctx, s.api+verb+s.name, body)
 }
 
@@ -136,10 +136,10 @@ func (s *server) directBatch(ctx context.Context, subject string, from uint64, n
 	if err != nil {
 		return nil, err
 	}
-	if err := s.batches.take(ctx); err != nil {
+	if err := s.batches.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer s.batches.release()
+	defer s.batches.Release()
 
 	replies := make(chan *nats.Msg, n+1) // a status ends the batch
 	sub, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)

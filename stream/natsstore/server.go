@@ -12,7 +12,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
 // A server is the store's link to its JetStream stream.
@@ -26,7 +28,7 @@ type server struct {
 
 	// A server drops a client that has 64 MiB waiting for it, so these bound
 	// the requests under way: for one message, and for a batch.
-	singles, batches slots
+	singles, batches gate.Gate
 }
 
 const batchBytes = 4 << 20
@@ -41,8 +43,8 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	each := subjects(cfg.Prefix + ".*")
 	return &server{
 		js: js, conn: js.Conn(), api: api, name: cfg.Prefix,
-		singles: make(slots, max(16<<20/payload, 1)),
-		batches: make(slots, max(16<<20/(batchBytes+payload), 1)),
+		singles: make(gate.Gate, max(16<<20/payload, 1)),
+		batches: make(gate.Gate, max(16<<20/(batchBytes+payload), 1)),
 		wanted: jetstream.StreamConfig{
 			Name:               cfg.Prefix,
 			Subjects:           []string{each.log(), each.archive()},
@@ -155,7 +157,7 @@ func (s *server) connected(ctx context.Context, call func(context.Context) error
 		if s.conn.IsClosed() {
 			return backoff.Permanent(nats.ErrConnectionClosed)
 		}
-		if err := sleep(ctx, linkCheck); err != nil {
+		if err := cause.Sleep(ctx, linkCheck); err != nil {
 			return fmt.Errorf("%w: %w", errLinkLost, err)
 		}
 	}
@@ -167,7 +169,7 @@ func (s *server) connected(ctx context.Context, call func(context.Context) error
 	began := s.now()
 	defer time.AfterFunc(linkCheck, func() {
 		for s.conn.IsConnected() && s.conn.Stats().Reconnects == began.reconnects {
-			if sleep(ctx, linkCheck) != nil {
+			if cause.Sleep(ctx, linkCheck) != nil {
 				return
 			}
 		}

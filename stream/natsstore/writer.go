@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
 // A writer makes a store's appends to one stream, one at a time.
@@ -21,8 +24,8 @@ type writer struct {
 	users int
 	idle  *time.Timer
 
-	busy      slots // of one, which guards the rest
-	head      entry // without its body
+	busy      gate.Gate // of one, which guards the rest
+	head      entry     // without its body
 	learnt    moment
 	archive   archive
 	lastSweep sweep
@@ -38,7 +41,7 @@ func (s *Store) borrow(at subjects) (*writer, error) {
 	defer s.mu.Unlock()
 	w := s.writers[at]
 	if w == nil {
-		w = &writer{Store: s, at: at, busy: make(slots, 1)}
+		w = &writer{Store: s, at: at, busy: make(gate.Gate, 1)}
 		var err error
 		if w.claims, err = s.server.conn.Subscribe(at.turn(), w.hear); err != nil {
 			return nil, err
@@ -101,5 +104,5 @@ func (w *writer) giveWay(ctx context.Context, since time.Time) error {
 		return nil
 	}
 	w.learnt = moment{} // the claimant is about to move the head
-	return sleep(ctx, time.Until(c.until))
+	return cause.Sleep(ctx, time.Until(c.until))
 }

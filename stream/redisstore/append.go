@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/stream"
 )
 
@@ -24,7 +25,7 @@ func (s *Store) Append(ctx context.Context, name string, a stream.Append) (int64
 		return 0, err
 	}
 	if ctx.Err() != nil {
-		return 0, fmt.Errorf("%w: %w", stream.ErrNotWritten, ended(ctx))
+		return 0, fmt.Errorf("%w: %w", stream.ErrNotWritten, cause.Ended(ctx))
 	}
 	var sends tally
 	r, err := s.send(ctx, name, a, s.layout, &sends)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/stream"
 )
 
@@ -18,17 +19,17 @@ func (s *Store) Read(ctx context.Context, name string, from int64, limit int) (s
 		return stream.Page{}, err
 	}
 	if ctx.Err() != nil {
-		return stream.Page{}, ended(ctx)
+		return stream.Page{}, cause.Ended(ctx)
 	}
 	g := s.pageReads
 	if limit <= 0 {
 		g = s.endReads
 	}
-	if err := g.enter(ctx); err != nil {
+	if err := g.Enter(ctx); err != nil {
 		return stream.Page{}, err
 	}
 	return await(ctx, func() (stream.Page, error) {
-		defer g.leave()
+		defer g.Release()
 		return s.read(ctx, s.Key(name), from, limit)
 	})
 }
@@ -95,12 +96,12 @@ func (s *Store) readRecords(ctx context.Context, log string, h head, from int64,
 		return records[:min(limit, len(records))], err
 	}
 	n := min(int64(limit), h.pageEnd-from+1)
-	if n < worthHalving || !s.pageReads.tryEnter() {
+	if n < worthHalving || !s.pageReads.TryEnter() {
 		return s.readRange(ctx, log, h, from, from+n-1)
 	}
 
 	// With a connection to spare, Redis prepares one half while the client parses the other.
-	defer s.pageReads.leave()
+	defer s.pageReads.Release()
 	rest := make(chan [][]byte, 1)
 	go func() {
 		records, _ := s.readRange(ctx, log, h, from+n/2, from+n-1) // a failure only shortens the page

@@ -16,7 +16,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
 // Config holds the settings of a [Store]. The zero Config is ready to use.
@@ -44,7 +46,7 @@ type Store struct {
 
 	// Each takes a quarter of the client's pool, which leaves half for appends.
 	// Publishers look at a stream's end, and must not queue behind followers.
-	pageReads, endReads gate
+	pageReads, endReads gate.Gate
 }
 
 var _ stream.Store = (*Store)(nil)
@@ -72,7 +74,7 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	share := max(poolSize/4, 1)
 	s := &Store{
 		client: client, prefix: cmp.Or(cfg.Prefix, "sheaf:"), layout: plain, retention: cfg.Retention,
-		watchers: watchers{client: client}, pageReads: make(gate, share), endReads: make(gate, share),
+		watchers: watchers{client: client}, pageReads: make(gate.Gate, share), endReads: make(gate.Gate, share),
 	}
 	if cfg.Packed {
 		s.layout = packed
@@ -86,29 +88,6 @@ const maxAppendBytes = 4 << 20
 func (s *Store) Limits() stream.Limits {
 	return stream.Limits{Records: 10_000, RecordBytes: maxAppendBytes, Bytes: maxAppendBytes}
 }
-
-// A gate bounds the calls in progress.
-type gate chan struct{}
-
-func (g gate) enter(ctx context.Context) error {
-	select {
-	case g <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ended(ctx)
-	}
-}
-
-func (g gate) tryEnter() bool {
-	select {
-	case g <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (g gate) leave() { <-g }
 
 // await returns call's result, or leaves it running when ctx ends. By default
 // go-redis heeds no context while it waits for a reply.
@@ -125,18 +104,8 @@ func await[T any](ctx context.Context, call func() (T, error)) (T, error) {
 		defer close(done)
 		result, err = call()
 	}()
-	select {
-	case <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, ended(ctx)
+	if !cause.Await(ctx, done) {
+		return none, cause.Ended(ctx)
 	}
-}
-
-// ended returns an error that matches both ctx's error and its cause.
-func ended(ctx context.Context) error {
-	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
-		return fmt.Errorf("%w: %w", ctx.Err(), cause)
-	}
-	return context.Cause(ctx)
+	return result, err
 }

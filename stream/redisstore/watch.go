@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // Watch implements [stream.Store]. All of a store's watchers share one
@@ -94,10 +96,8 @@ func (w *watchers) serve(ctx context.Context, s *session) {
 		case <-s.work:
 		}
 		for !w.resubscribe(ctx, s, pubsub) {
-			select {
-			case <-ctx.Done():
+			if cause.Sleep(ctx, resubscribePause) != nil {
 				return
-			case <-time.After(resubscribePause):
 			}
 		}
 	}
