@@ -226,17 +226,17 @@ func TestDoThatIsNotAcceptedIsNotInDoubt(t *testing.T) {
 	})
 }
 
-func TestCallerThatGivesUpIsInDoubtAndAffectsNobodyElse(t *testing.T) {
+func TestCallerThatGivesUpIsInDoubtOnceItsBatchHasStartedAndAffectsNobodyElse(t *testing.T) {
 	batcherTimeline(t, config{MaxWait: wait}, func(r *rig, b *batcherFront) {
-		r.script("a", func(ctx context.Context) error {
+		r.script("b", func(ctx context.Context) error {
 			time.Sleep(20 * ms)
 			return ctx.Err()
 		})
 		early, late, patient := b.do(r.within(10*ms), "a"), b.do(r.within(40*ms), "b"), b.do(r.t.Context(), "c")
-		early.returns(10, context.DeadlineExceeded, sheaf.ErrInDoubt)
+		early.withdrawnAt(10, "a")
 		late.returns(40, context.DeadlineExceeded, sheaf.ErrInDoubt)
 		patient.returns(52)
-		r.wantCalls("[a b c] at 32")
+		r.wantCalls("[b c] at 32")
 	})
 }
 

@@ -61,8 +61,9 @@ func TestPanicKeepsItsValueAndStack(t *testing.T) {
 		if len(r.reports) != 2 {
 			r.t.Fatalf("OnError got %q, want two errors", r.reports)
 		}
-		if text := r.reports[0].Error(); !strings.Contains(text, "boom") || !strings.Contains(text, "sheaf_test.explode") {
-			r.t.Errorf("the error lacks the panic's value or stack: %s", text)
+		var panicked *sheaf.PanicError
+		if !errors.As(r.reports[0], &panicked) || panicked.Value != "boom" || !strings.Contains(string(panicked.Stack), "sheaf_test.explode") {
+			r.t.Errorf("the error lacks the panic's value or stack: %#v", r.reports[0])
 		}
 		matches(r.t, "a panic with an error", r.reports[1], errDown)
 	})

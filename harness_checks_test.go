@@ -70,11 +70,13 @@ func (r *rig) wantEvents(what string, events *[]event, want []string) {
 func (r *rig) wantReports(causes ...error) {
 	r.t.Helper()
 	synctest.Wait()
-	if len(r.reports) != len(causes) {
-		r.t.Fatalf("OnError got %q, want %q", r.reports, causes)
+	var reports []error
+	r.locked(func() { reports = r.reports })
+	if len(reports) != len(causes) {
+		r.t.Fatalf("OnError got %q, want %q", reports, causes)
 	}
 	for i, cause := range causes {
-		matches(r.t, "OnError", r.reports[i], cause)
+		matches(r.t, "OnError", reports[i], cause)
 	}
 }
 

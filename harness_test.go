@@ -88,7 +88,7 @@ type rig struct {
 
 	mu       sync.Mutex
 	scripts  map[string][]step
-	fallback step
+	fallback reply
 	calls    []event
 	drops    []event
 	reports  []error
@@ -191,7 +191,9 @@ func (r *rig) handle(ctx context.Context, batch []string) error {
 	var next step
 	r.locked(func() {
 		r.calls = append(r.calls, event{at: time.Since(r.start), items: slices.Clone(batch)})
-		next = r.fallback
+		if fallback := r.fallback; fallback != nil {
+			next = func(ctx context.Context) error { return fallback(ctx, batch) }
+		}
 		if script := r.scripts[batch[0]]; len(script) > 0 {
 			next, r.scripts[batch[0]] = script[0], script[1:]
 		}
@@ -214,7 +216,7 @@ func confirmed(batch []string, err error) (items []string) {
 		return batch
 	}
 	var partial *sheaf.PartialError
-	if !errors.As(err, &partial) {
+	if !errors.As(err, &partial) || errors.As(err, new(unconfirmed)) {
 		return nil
 	}
 	for i := range partial.Errs {
@@ -247,7 +249,13 @@ func (r *rig) script(first string, steps ...step) {
 }
 
 // always gives the step for every attempt that has no script.
-func (r *rig) always(s step) { r.locked(func() { r.fallback = s }) }
+func (r *rig) always(s step) {
+	if s == nil {
+		r.answer(nil)
+		return
+	}
+	r.answer(func(ctx context.Context, _ []string) error { return s(ctx) })
+}
 
 // hold keeps the handler inside the batch that begins with first until release is called.
 func (r *rig) hold(first string) (release func()) {

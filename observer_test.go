@@ -63,7 +63,7 @@ func TestObserverSeesEachAttempt(t *testing.T) {
 				return buf.Flush(ctx)
 			}
 			return nil
-		}, config{MaxSize: 2, MaxWait: wait, Retry: attempts(5), FailurePolicy: sheaf.Keep, Observer: w})
+		}, config{MaxSize: 2, MaxWait: wait, Retry: attempts(5), FailurePolicy: sheaf.Keep, Observer: w, Logger: slog.New(slog.DiscardHandler)})
 		must(t, buf.Add(t.Context(), "a"))
 		time.Sleep(10 * ms)
 		must(t, buf.AddAll(t.Context(), "b", "c", "d", "e"))

@@ -23,19 +23,8 @@ func retrying(n int, policy sheaf.FailurePolicy) config {
 	return config{Retry: attempts(n), FailurePolicy: policy}
 }
 
-// poison has the handler ask for a split of every batch that holds one of the items. It is for
-// timelines with one call at a time.
-func (r *rig) poison(items ...string) {
-	r.always(func(context.Context) (err error) {
-		r.locked(func() {
-			batch := r.calls[len(r.calls)-1].items
-			if slices.ContainsFunc(batch, func(item string) bool { return slices.Contains(items, item) }) {
-				err = sheaf.Split(errRejected)
-			}
-		})
-		return err
-	})
-}
+// poison has the handler fail every batch that holds one of the items, and be sure of the cause.
+func (r *rig) poison(items ...string) { r.answer(refusing(sheaf.Split(errForGood), items...)) }
 
 func TestPartialFailureRetriesOnlyWhatMayYetSucceed(t *testing.T) {
 	for _, policy := range []sheaf.FailurePolicy{sheaf.Keep, sheaf.Discard} {
@@ -144,13 +133,18 @@ func TestCloseReturnsOnlyTheUndeliveredPartOfABatch(t *testing.T) {
 }
 
 func TestPartialErrorAndSplitAreFoundThroughWrapping(t *testing.T) {
-	wrapped := func(err error) step { return fail(fmt.Errorf("bulk call: %w", fmt.Errorf("%w, %w", errDown, err))) }
+	wrapped := func(err error) step { return fail(fmt.Errorf("bulk call: %w", fmt.Errorf("status 207: %w", err))) }
 	onEveryType(t, retrying(2, sheaf.Keep), func(r *rig) {
 		r.script("a", wrapped(&sheaf.PartialError{Errs: byIndex{1: errDown, 2: errDown}}))
 		r.script("b", wrapped(sheaf.Split(errRejected)))
 		r.add("a b c")
 		r.flush().returns(100)
 		r.wantCalls("[a b c] at 0", "[b c] at 100", "[b] at 100", "[c] at 100")
+	})
+	onEveryType(t, retrying(2, sheaf.Keep), func(r *rig) {
+		r.script("a", fail(fmt.Errorf("%w, %w", errDown, sheaf.Split(errRejected))))
+		r.add("a b")
+		r.wantCalls("[a b] at 0", "[a] at 0", "[b] at 0")
 	})
 }
 
@@ -191,7 +185,7 @@ func TestPartialFailureHaltsInsteadOfGivingUp(t *testing.T) {
 	}
 }
 
-func TestSplitFindsOnePoisonItemAmong64(t *testing.T) {
+func TestSureSplitFindsOnePoisonItemAmong64(t *testing.T) {
 	for _, bad := range []string{"1", "32", "33", "47", "64"} {
 		onEveryType(t, retrying(3, sheaf.Keep), func(r *rig) {
 			r.poison(bad)
@@ -213,7 +207,7 @@ func TestSplitFindsOnePoisonItemAmong64(t *testing.T) {
 	}
 }
 
-func TestSplitGivesUpEachPoisonItemAndNothingOvertakesIt(t *testing.T) {
+func TestSureSplitGivesUpEachPoisonItemAndNothingOvertakesIt(t *testing.T) {
 	onEveryType(t, config{MaxSize: 4, ReuseBatches: true}, func(r *rig) {
 		r.poison("a", "d")
 		r.add("a b c d e")
@@ -233,7 +227,7 @@ func TestEachHalfHasARoundOfItsOwn(t *testing.T) {
 	})
 }
 
-func TestSplitHaltsAtTheItemAtFault(t *testing.T) {
+func TestSureSplitHaltsAtTheItemAtFault(t *testing.T) {
 	halt := func(r *rig) {
 		r.poison("b")
 		r.add("a b c d")
@@ -276,7 +270,7 @@ func TestSplitKeepsItsCause(t *testing.T) {
 // The indexes in another buffer's error say nothing about this one's batch.
 func TestErrorFromADownstreamFlushIsNotAnInstruction(t *testing.T) {
 	onEveryType(t, retrying(2, sheaf.Keep), func(r *rig) {
-		downstream := newBuffer(r.t, func(context.Context, []int) error { return sheaf.Split(errDown) },
+		downstream := newBuffer(r.t, func(context.Context, []int) error { return sheaf.Split(errForGood) },
 			sheaf.Config[int]{Logger: r.cfg.Logger, MaxWait: wait})
 		r.script("a", func(ctx context.Context) error {
 			matches(r.t, "Add", downstream.Add(ctx, 1))

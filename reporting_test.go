@@ -2,8 +2,6 @@ package sheaf_test
 
 import (
 	"context"
-	"log"
-	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
@@ -68,13 +66,7 @@ func TestFailureIsLoggedWithoutOnError(t *testing.T) {
 
 func TestNilLoggerMeansTheDefaultLogger(t *testing.T) {
 	var book logBook
-	previous, output, flags := slog.Default(), log.Writer(), log.Flags()
-	slog.SetDefault(book.logger())
-	defer func() {
-		slog.SetDefault(previous)
-		log.SetOutput(output) // SetDefault redirects package log too, and does not undo it
-		log.SetFlags(flags)
-	}()
+	setDefaultLogger(t, book.logger())
 	timeline(t, keeping(), func(r *rig) {
 		r.script("a", fail(errDown))
 		r.add("a")
@@ -144,10 +136,9 @@ func TestLossWithNoOwnerIsLoggedByCountAndCause(t *testing.T) {
 		r.script("secret", fail(errDown))
 		r.add(secrets)
 		r.at(500)
-		r.ownerless(secrets)
 		r.wantLogged(1, "=17", errDown.Error())
 		r.wantLogged(0, "secret")
-		r.flush().returns(500, errDown).leaves(loss{count: 17, inDoubt: 17})
+		r.flush().returns(500, errDown).leaves(loss{17, 17, strings.TrimSpace(secrets)})
 	}, withoutOnDrop)
 }
 
@@ -173,14 +164,15 @@ func TestSheddingWithoutOnDropIsLoggedAtABoundedRate(t *testing.T) {
 		r.at(9999)
 		shed(7)
 		r.wantLogged(1)
+		r.wantLogged(1, "count=1 ")
 		r.at(10_001)
 		shed(24)
 		r.wantLogged(2)
-		r.wantLogged(1, "=37")
+		r.wantLogged(1, "count=36 ")
 		release()
 		r.close().returns(10_001)
 		r.wantLogged(3)
-		r.wantLogged(1, "=23")
+		r.wantLogged(1, "count=24 ")
 		r.wantLogged(0, "secret")
 		equal(r.t, "Dropped", r.buf.Stats().Dropped, 61)
 	}, withoutOnDrop)
@@ -248,6 +240,8 @@ func TestBufferGoesOnAfterOnDropPanics(t *testing.T) {
 		r.add("c")
 		r.at(500)
 		r.wantDrops("[b] at 0", "[a] at 10")
+		r.wantLogged(1, "boom")
+		r.at(10_000)
 		r.wantLogged(2, "boom")
 		r.wantCalls("[a] at 0", "[c] at 10")
 	})

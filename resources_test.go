@@ -81,14 +81,16 @@ func TestItemsThatHaveLeftAreUnreachable(t *testing.T) {
 		cfg     sheaf.Config[*payload]
 		verdict error
 		cancel  bool
+		flush   bool
 	}{
-		"delivered":         {},
-		"delivered, reused": {cfg: sheaf.Config[*payload]{ReuseBatches: true}},
-		"given up":          {verdict: backoff.Permanent(errRejected)},
-		"shed, oldest":      {cfg: sheaf.Config[*payload]{MaxQueued: 15, Overflow: sheaf.DropOldest}},
-		"shed, newest":      {cfg: sheaf.Config[*payload]{MaxQueued: 15, Overflow: sheaf.DropNewest}},
-		"cancelled":         {cancel: true},
-		"blocked first":     {cfg: sheaf.Config[*payload]{MaxQueued: 15}},
+		"delivered":          {},
+		"delivered, reused":  {cfg: sheaf.Config[*payload]{ReuseBatches: true}},
+		"given up":           {verdict: backoff.Permanent(errRejected), flush: true},
+		"given up to OnDrop": {cfg: sheaf.Config[*payload]{OnDrop: func(context.Context, []*payload, error) {}}, verdict: backoff.Permanent(errRejected)},
+		"shed, oldest":       {cfg: sheaf.Config[*payload]{MaxQueued: 15, Overflow: sheaf.DropOldest}},
+		"shed, newest":       {cfg: sheaf.Config[*payload]{MaxQueued: 15, Overflow: sheaf.DropNewest}},
+		"cancelled":          {cancel: true},
+		"blocked first":      {cfg: sheaf.Config[*payload]{MaxQueued: 15}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,6 +109,9 @@ func TestItemsThatHaveLeftAreUnreachable(t *testing.T) {
 					buf.Cancel()
 				}
 				time.Sleep(time.Second)
+				if tc.flush { // One batch is kept for it.
+					matches(t, "Flush", buf.Flush(t.Context()), errRejected)
+				}
 				runtime.GC()
 				for i, item := range watched {
 					if item.Value() != nil {

@@ -187,8 +187,8 @@ func TestBatchLeavesTheBacklogBeforeTheAddReturns(t *testing.T) {
 }
 
 func TestPausingBatchHoldsItsSlot(t *testing.T) {
-	timeline(t, config{MaxSize: 1, MaxInFlight: 2}, func(r *rig) {
-		r.script("a", fail(backoff.RetryAfter(time.Second, errDown)))
+	timeline(t, config{MaxSize: 1, MaxInFlight: 2, Retry: backoff.Policy{Initial: time.Second, Jitter: backoff.NoJitter}}, func(r *rig) {
+		r.script("a", fail(errDown))
 		r.script("b", takes(50*ms, nil))
 		r.add("a b c")
 		r.at(2000)

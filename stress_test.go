@@ -174,7 +174,7 @@ func (s *flakySink) write(_ context.Context, batch []int) error {
 	case n < 4:
 		return errDown
 	case n == 9:
-		return sheaf.Split(errRejected)
+		return sheaf.Split(errForGood)
 	case n == 15 && len(batch) > 2:
 		s.end(batch[2:])
 		return &sheaf.PartialError{Errs: map[int]error{0: errDown, 1: backoff.Permanent(errRejected)}}
@@ -339,6 +339,7 @@ func TestDoThatRacesCancellationAndCloseGetsItsOwnAnswer(t *testing.T) {
 		must(t, err)
 
 		var group sync.WaitGroup
+		var left atomic.Int64
 		for c := range callers {
 			group.Go(func() {
 				for item := c * each; item < (c+1)*each; item++ {
@@ -357,13 +358,21 @@ func TestDoThatRacesCancellationAndCloseGetsItsOwnAnswer(t *testing.T) {
 						equal(t, "the answer", got, mirror(item))
 					} else if !errors.Is(err, sheaf.ErrClosed) {
 						matches(t, "Do", err, context.Canceled, ctx.Err())
+						if !errors.Is(err, sheaf.ErrInDoubt) {
+							left.Add(1)
+						}
 					}
 					cancel()
 				}
 			})
 		}
 		group.Wait()
-		book.check(t, b.Stats())
+		stats := b.Stats()
+		if stats.Canceled > left.Load() {
+			t.Fatalf("%d items were withdrawn, but only %d callers left with no doubt", stats.Canceled, left.Load())
+		}
+		stats.Accepted, stats.Canceled = stats.Accepted-stats.Canceled, 0 // The ledger has no withdrawn item.
+		book.check(t, stats)
 	}
 }
 
@@ -411,7 +420,7 @@ func keyedStorm(t *testing.T, cfg sheaf.Config[int]) {
 				k.ResumeKey(halted)
 			}
 		default:
-			meddle(ctx, t, k, roll, cfg.MaxQueued, cfg.MaxSize*keys)
+			meddle(ctx, t, k, roll, cfg.MaxQueued*3/2, cfg.MaxSize*keys) // keys may fill the backlog and then fail
 		}
 	})
 	sink.settle(t, k)

@@ -101,11 +101,20 @@ func TestCoalescedOutcomes(t *testing.T) {
 		"split": outcome{
 			work: func(_ int, items []figure) ([]int, error) {
 				if items[len(items)-1].N == 30 {
-					return nil, sheaf.Split(refusal)
+					return nil, sheaf.Split(backoff.Permanent(refusal))
 				}
 				return doubled(items, nil)
 			},
 			runs: "[" + all + " [{10}] [{20} {30}] [{20}] [{30}]]", failures: map[int]string{2: "refused"}, state: cancelled, errors: 1,
+		}.check,
+		"split with no evidence": outcome{
+			work: func(run int, items []figure) ([]int, error) {
+				if run <= 5 && items[len(items)-1].N == 30 {
+					return nil, sheaf.Split(refusal)
+				}
+				return doubled(items, nil)
+			},
+			runs: "[" + all + " [{10}] [{20} {30}] [{20}] [{30}] [{30}]]", state: completed, errors: 1,
 		}.check,
 		"panic": outcome{
 			work: atFirst(func() error { panic("oops") }), runs: "[" + all + " " + all + "]", state: completed, errors: 1,
