@@ -2,6 +2,7 @@ package sheaf_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strconv"
 	"sync"
@@ -206,7 +207,7 @@ func TestFlushesThatEachFollowAnAddHaveLinearCost(t *testing.T) {
 	})
 	for name, verdict := range map[string]func(watchedError) error{
 		"Keyed, delivered": func(watchedError) error { return nil },
-		"Keyed, kept":      func(err watchedError) error { return err },
+		"Keyed, given up":  func(err watchedError) error { return backoff.Permanent(err) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			growsLinearly(t, 2000, verdict, func(t *testing.T, n int, outcome step, flush func(stormed)) stormed {
@@ -222,4 +223,32 @@ func TestFlushesThatEachFollowAnAddHaveLinearCost(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Each of these errors names another set of keys, so together they cannot be of linear size.
+func TestFlushesOfEverMoreStuckKeysShareTheErrorsOfThoseKeys(t *testing.T) {
+	const n = 2000
+	synctest.Test(t, func(t *testing.T) {
+		var flushes sync.WaitGroup
+		gate, before := make(chan struct{}), memStats().TotalAlloc
+		k := newManyKeys(t, func(context.Context, int, []int) error {
+			<-gate
+			return errDown
+		}, manyKeys{Retry: attempts(1), FailurePolicy: sheaf.Keep})
+		for key := range n {
+			must(t, k.Add(t.Context(), key, key))
+			flushes.Go(func() {
+				var left *sheaf.UndeliveredError[sheaf.KeyedItem[int, int]]
+				if err := k.Flush(t.Context()); !errors.As(err, &left) || left.Count != key+1 {
+					t.Errorf("the flush after key %d returned %v", key, err)
+				}
+			})
+			synctest.Wait()
+		}
+		close(gate)
+		flushes.Wait()
+		const names = n * (n + 1) / 2
+		atMost(t, "bytes allocated for each key that an error names", (memStats().TotalAlloc-before)/names, 48)
+		_ = k.Close(endedContext()) // It leaves what is kept.
+	})
 }

@@ -19,7 +19,18 @@ func Chain(errs ...error) error { return combine(": ", errs) }
 // Join is like Chain for errors of equal rank, and reads "a; b; c".
 func Join(errs ...error) error { return combine("; ", errs) }
 
+// JoinShared is Join for errors that are not nil, in a slice that will not change.
+func JoinShared(errs []error) error {
+	if len(errs) <= 1 {
+		return Join(errs...)
+	}
+	return &combined{"; ", errs}
+}
+
 func combine(separator string, errs []error) error {
+	if len(errs) == 1 {
+		return errs[0]
+	}
 	errs = slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return err == nil })
 	switch len(errs) {
 	case 0:

@@ -117,7 +117,7 @@ func (m *Machine[K, T]) decideDelivery(d *Delivery[K, T], reason error) {
 		l.spoiled.Remove(&d.link)
 	}
 	d.decided = true
-	d.Tally = d.lost.tally()
+	d.Tally = Tally{d.lost.count, d.lost.inDoubt, cause.Join(d.lost.causes...)}
 	if d.returned.sort(); len(d.returned.items) > 0 {
 		d.Returned = []Returned[K, T]{{l.key, d.returned.items, min(d.InDoubt, len(d.returned.items))}}
 	}

@@ -90,6 +90,7 @@ func (m *Machine[K, T]) fail(f *Flight[K, T], failure *Failure) *Notice[K, T] {
 	l := f.lane
 	f.remember()
 	f.err = failure.Err
+	l.failures++
 	l.pausedUntil = max(l.pausedUntil, After(m.now, failure.After))
 	if !failure.Split {
 		m.doubtEvidence(f)

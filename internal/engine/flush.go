@@ -27,6 +27,7 @@ type flushing[K comparable, T any] struct {
 	troubled container.List[Lane[K, T]]          // may have something to report
 
 	lastOutcome *Flush[K, T] // the flush that ended last, if nothing has happened since
+	keyErrors   prefixList
 }
 
 // A Flush waits for the items that were accepted before it. Once it is woken,
@@ -217,7 +218,9 @@ func (m *Machine[K, T]) end(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) 
 	shared := fl.decided
 	if !fl.decided && !m.allIsWell(fl, lanes) {
 		shared = m.decide(fl, lanes)
-		m.takeItems(fl, shared)
+		if !shared { // or the flush that it shares with has taken them
+			m.takeItems(fl, lanes)
+		}
 	}
 	if l := fl.lane; l != nil {
 		l.flushes.Remove(&fl.link)
@@ -233,6 +236,6 @@ func (m *Machine[K, T]) end(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) 
 		}
 	}
 	if m.flushes.Len() == 0 {
-		m.lastOutcome = nil
+		m.lastOutcome, m.keyErrors = nil, prefixList{}
 	}
 }

@@ -67,7 +67,7 @@ func (m *Machine[K, T]) retire(l *Lane[K, T]) {
 	m.holding.Remove(&l.inHolding)
 	index := &m.lanes
 	index.active.Remove(&l.inIndex)
-	l.retired = true
+	l.retired, l.lastBlame = true, lastBlame{}
 	if l.record != (record{}) {
 		index.remembered.Push(l, &l.inIndex)
 		if index.remembered.Len() <= maxRemembered {

@@ -20,6 +20,7 @@ type Lane[K comparable, T any] struct {
 	record   record
 	standing // among the keys
 	evidence[K, T]
+	lastBlame
 
 	flights    container.List[Flight[K, T]] // in the order they started
 	retries    container.List[Flight[K, T]] // need only a slot
@@ -67,12 +68,4 @@ func (m *Machine[K, T]) reviewAge(l *Lane[K, T]) {
 func (l *Lane[K, T]) idle() bool {
 	return l.items == 0 && l.flights.Len() == 0 && l.running == 0 && l.halted == nil && l.returning == 0 &&
 		l.blocked.Len() == 0 && l.notices.Len() == 0 && l.flushes.Len() == 0
-}
-
-// blame names l's key in err, if there are keys.
-func (m *Machine[K, T]) blame(l *Lane[K, T], err error) error {
-	if err == nil || !m.cfg.Keyed {
-		return err
-	}
-	return m.cfg.Blame(l.key, err)
 }

@@ -115,12 +115,18 @@ func (g *ledger[T]) since(flush era) loss {
 	if sum.inDoubt == 0 {
 		sum.doubtEnd = 0
 	}
+	return sum
+}
+
+// causesSince returns the causes that are still known of that.
+func (g *ledger[T]) causesSince(flush era) (causes []error) {
+	start := g.start(flush)
 	for _, cause := range g.causes {
 		if cause.count > start {
-			sum.blame(cause.value)
+			causes = append(causes, cause.value)
 		}
 	}
-	return sum
+	return causes
 }
 
 // markReported keeps the losses so far from the flushes that are yet to be called.
@@ -160,6 +166,7 @@ func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bo
 		l.ledger = &ledger[T]{awaitedBy: -1}
 		m.ledgers++
 	}
+	l.failures++
 	g := l.ledger
 	upToDate := g.start(m.era) == g.total.count
 	g.record(counted.loss(lost.cause))
@@ -228,7 +235,10 @@ func (m *Machine[K, T]) keepsLedger(l *Lane[K, T]) bool {
 // forgetLedger drops l's ledger, and keeps any loss in it without the key.
 func (m *Machine[K, T]) forgetLedger(l *Lane[K, T]) {
 	if l.ledger != nil {
-		m.forgotten.record(l.ledger.since(m.earliestFlush(l)))
+		flush := m.earliestFlush(l)
+		lost := l.ledger.since(flush)
+		lost.causes = l.ledger.causesSince(flush)
+		m.forgotten.record(lost)
 		l.ledger = nil
 		m.ledgers--
 	}

@@ -12,7 +12,7 @@ import (
 type Outcome[K comparable, T any] struct {
 	Tally
 
-	// Reports has the tally of each lane. It may be shared between outcomes.
+	// Reports has the tally of each lane, in the outcome of Close only.
 	Reports []Report[K]
 
 	// Returned has the items that are now the caller's.
@@ -81,31 +81,45 @@ func (m *Machine[K, T]) allIsWell(fl *Flush[K, T], lanes *container.List[Lane[K,
 	return l.ledger == nil && l.halted == nil && l.flights.Len() == 0 && l.frontEra(m.era) > fl.era
 }
 
-// decide gives fl its tallies. Many flushes over many keys often end at once
-// with the same ones, so it shares them if it can, and reports whether it did.
+// decide gives fl its tally. Many flushes over many keys often end at once with
+// the same one, so it shares that if it can, and reports whether it did.
 func (m *Machine[K, T]) decide(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) (shared bool) {
 	fl.decided = true
 	if last := m.lastOutcome; last != nil && fl.lane == nil && fl.view == last.view {
-		fl.Tally, fl.Reports = last.Tally, last.Reports
+		fl.Tally = last.Tally
 		return true
 	}
+	enter := func(r Report[K]) {
+		fl.Count += r.Count
+		fl.InDoubt += r.InDoubt
+		if fl == m.closing && (r.Count > 0 || r.Err != nil) {
+			fl.Reports = append(fl.Reports, r)
+		}
+	}
+	m.keyErrors.begin()
 	for l := range m.lanesOf(fl, lanes) {
-		if t := m.tally(l, fl); t.Count > 0 || t.Err != nil {
-			fl.Reports = append(fl.Reports, Report[K]{Tally: t, Key: l.key})
+		t := m.tally(l, fl)
+		enter(Report[K]{Tally: t, Key: l.key})
+		if fl.lane != nil || !m.cfg.Keyed {
+			fl.Err = t.Err
+		} else if t.Err != nil {
+			m.keyErrors.add(t.Err)
 		}
 		if l.ledger != nil {
 			m.markReported(l.ledger)
 		}
 	}
+	if fl.Err == nil {
+		fl.Err = cause.JoinShared(m.keyErrors.list())
+	}
 	if lost := m.forgotten.since(fl.era); lost.count > 0 {
-		fl.Reports = append(fl.Reports, Report[K]{Tally: lost.tally(), Keyless: true})
+		t := Tally{lost.count, lost.inDoubt, cause.Join(m.forgotten.causesSince(fl.era)...)}
+		enter(Report[K]{Tally: t, Keyless: true})
+		fl.Err = cause.Join(fl.Err, t.Err)
 		if fl.lane == nil {
 			m.markReported(&m.forgotten)
 			m.forgotten.prune(m.earliestFlush(&m.only))
 		}
-	}
-	if len(fl.Reports) > 0 {
-		fl.Tally = Sum(fl.Reports)
 	}
 	if fl.lane == nil {
 		m.lastOutcome = fl
@@ -113,60 +127,71 @@ func (m *Machine[K, T]) decide(fl *Flush[K, T], lanes *container.List[Lane[K, T]
 	return false
 }
 
-func (l *loss) tally() Tally { return Tally{l.count, l.inDoubt, cause.Join(l.causes...)} }
-
 // tally counts what l has given up, and what it still holds of all that fl covers.
 func (m *Machine[K, T]) tally(l *Lane[K, T], fl *Flush[K, T]) Tally {
 	var sum loss
+	grounds := grounds{failures: l.failures, halted: l.halted != nil && fl != m.closing}
 	if l.ledger != nil {
 		sum = l.ledger.since(fl.era)
+		grounds.lost = sum.count
 	}
 	for f := range l.flights.All() {
-		before := sum.count
 		for p := range f.parts() {
 			if p.era <= fl.era {
 				sum.merge(p.loss(nil))
 			}
 		}
-		if f.history != nil && sum.count > before {
-			sum.blame(f.err)
+		if f.failedFor(fl) {
+			grounds.flights++
 		}
 	}
 	if l.withdrawn > 0 && l.coveredBy(fl.era) > 0 {
 		m.compact(l)
 		l.allowance = Limit{}
 	}
-	sum.count += l.coveredBy(fl.era)
-
-	t := sum.tally()
-	if l.halted != nil && fl != m.closing {
-		if t.Err == nil {
-			t.Err = l.halted
-		}
-		t.Err = cause.Chain(cause.ErrHalted, t.Err)
+	if grounds != l.blamedOn {
+		l.blamed, l.blamedOn = m.laneError(l, fl, grounds.halted), grounds
 	}
-	t.Err = m.blame(l, t.Err)
-	return t
+	return Tally{sum.count + l.coveredBy(fl.era), sum.inDoubt, l.blamed}
 }
 
-// takeItems gives fl the items that were given up and that it is the first to
-// report. If it shares its tallies, the flush that it has them from took those.
-func (m *Machine[K, T]) takeItems(fl *Flush[K, T], shared bool) {
-	if shared {
-		return
+// failedFor reports whether f has failed, and fl covers any of its items.
+func (f *Flight[K, T]) failedFor(fl *Flush[K, T]) bool { return f.history != nil && f.era() <= fl.era }
+
+func (m *Machine[K, T]) laneError(l *Lane[K, T], fl *Flush[K, T], halted bool) error {
+	var why loss
+	if l.ledger != nil {
+		why.causes = l.ledger.causesSince(fl.era)
 	}
-	for _, r := range fl.Reports {
-		l := &m.only
-		if m.cfg.Keyed {
-			l = m.lanes.byKey[r.Key]
+	for f := range l.flights.All() {
+		if f.failedFor(fl) {
+			why.blame(f.err)
 		}
-		if r.Keyless || l == nil || l.ledger == nil {
+	}
+	err := cause.Join(why.causes...)
+	if halted {
+		if err == nil {
+			err = l.halted
+		}
+		err = cause.Chain(cause.ErrHalted, err)
+	}
+	return m.blame(l, err)
+}
+
+// takeItems gives fl the items that were given up and that it is the first to report.
+func (m *Machine[K, T]) takeItems(fl *Flush[K, T], lanes *container.List[Lane[K, T]]) {
+	for l := range m.lanesOf(fl, lanes) {
+		if l.ledger == nil || len(l.ledger.unclaimed) == 0 {
+			continue
+		}
+		lost := l.ledger.since(fl.era)
+		if lost.count == 0 {
 			continue
 		}
 		if p := m.claim(l.ledger, fl.era); len(p.items) > 0 {
-			fl.Returned = append(fl.Returned, Returned[K, T]{l.key, p.items, min(r.InDoubt, len(p.items))})
+			fl.Returned = append(fl.Returned, Returned[K, T]{l.key, p.items, min(lost.inDoubt, len(p.items))})
 			// A flush of one key can take what an earlier one of all keys was to report.
-			fl.Count += max(len(p.items)-r.Count, 0)
+			fl.Count += max(len(p.items)-lost.count, 0)
 		}
 	}
 }

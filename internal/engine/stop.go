@@ -47,13 +47,16 @@ func (m *Machine[K, T]) Abort(reason error, now Time) (left int, notices []*Noti
 		}
 	}
 	for i, fl := range earlier {
-		m.takeItems(fl, shared[i])
+		if !shared[i] {
+			m.takeItems(fl, &m.lanes.active)
+		}
 		if fl.Count > 0 {
 			fl.Err = cause.Chain(reason, fl.Err)
 		}
 	}
 	m.lastOutcome = nil
-	m.takeItems(m.closing, m.decide(m.closing, &m.lanes.active))
+	m.decide(m.closing, &m.lanes.active)
+	m.takeItems(m.closing, &m.lanes.active)
 	m.each(nil, func(l *Lane[K, T]) { l.pausedUntil = 0 })
 	return int(m.failures.Abandoned - before), notices
 }

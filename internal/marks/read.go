@@ -73,8 +73,10 @@ func (r *reader) visit(err error, at place) {
 		r.Split = r.Split || !at.quoted
 	case *itemError:
 		r.OfItem, at.quoted = true, true
-	case account, *cause.PanicError:
+	case account:
 		r.Relayed, at.quoted = true, true
+	case *cause.PanicError: // A handler that recovers and then refuses the batch knows better.
+		r.Relayed, at.quoted = r.Relayed || !at.permanent, true
 	case interface{ As(target any) bool }:
 		// Some collections of errors show their members only to errors.As.
 		r.Permanent = r.Permanent || mark.As(new(*permanentError))
