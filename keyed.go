@@ -9,8 +9,8 @@ import (
 )
 
 // A Keyed buffer keeps a batch for each key. Each key has one batch under way
-// and keeps its order. Keys take turns at the handler, and one that is slow,
-// failing or full holds up no other. There may be any number of keys, since
+// and keeps its order. Keys take turns at the handler, and those that are slow,
+// failing or full are kept from holding up the others. There may be any number of keys, since
 // those that hold nothing are forgotten.
 type Keyed[K comparable, T any] struct {
 	shell shell.Shell[K, T]

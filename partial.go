@@ -71,8 +71,10 @@ func ItemErrors(err error, n int) []error { return shell.ItemErrors(findPartial,
 // Under Halt nothing overtakes.
 //
 // Split(backoff.Permanent(err)) says that the handler is sure: an item that fails
-// alone is given up at once. Otherwise a timeout or a network error is an ordinary
-// failure, even with this mark. The mark is found through wrapping. Split(nil) is nil.
+// alone is given up at once. Otherwise a timeout, a network error or a
+// backoff.RetryAfter is an ordinary failure, even with this mark. Never put it on a
+// bare refusal for load: a destination that lets only some calls through gives the
+// same evidence as a bad item. The mark is found through wrapping. Split(nil) is nil.
 func Split(err error) error {
 	if err == nil {
 		return nil

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
 )
 
 // suspect has the handler fail every batch that holds one of the items, without being sure why.
@@ -133,7 +134,7 @@ func TestUnderHaltALoneSplitIsAnOrdinaryFailureAndNothingOvertakes(t *testing.T)
 	})
 }
 
-func TestSplitOfATimeoutOrNetworkErrorIsAnOrdinaryFailure(t *testing.T) {
+func TestSplitOfATimeoutThrottleOrNetworkErrorIsAnOrdinaryFailure(t *testing.T) {
 	for name, err := range map[string]error{
 		"context":  context.DeadlineExceeded,
 		"deadline": os.ErrDeadlineExceeded,
@@ -141,6 +142,7 @@ func TestSplitOfATimeoutOrNetworkErrorIsAnOrdinaryFailure(t *testing.T) {
 		"lookup":   &net.DNSError{Err: "no such host"},
 		"reset":    os.NewSyscallError("read", syscall.ECONNRESET),
 		"joined":   errors.Join(errDown, net.ErrClosed),
+		"throttle": backoff.RetryAfter(ms, errDown),
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEveryType(t, retrying(3, sheaf.Keep), func(r *rig) {

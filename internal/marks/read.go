@@ -9,6 +9,7 @@ import (
 // A Reading is all that the marks in one error say.
 type Reading struct {
 	Permanent bool
+	Throttled bool          // a pause was asked for, if only one of zero
 	Pause     time.Duration // the longest that any mark asks for
 	Split     bool
 
@@ -68,7 +69,7 @@ func (r *reader) visit(err error, at place) {
 	case *permanentError:
 		r.Permanent, at.permanent = true, true
 	case *afterError:
-		r.Pause = max(r.Pause, mark.pause)
+		r.Throttled, r.Pause = true, max(r.Pause, mark.pause)
 	case *splitError:
 		r.Split = r.Split || !at.quoted
 	case *itemError:

@@ -69,8 +69,9 @@ func (j judge) failure() (failure *engine.Failure) {
 // whole is for an error that concerns all the items alike.
 func (j judge) whole(err error) *engine.Failure {
 	reading := marks.ReadWith(j.find, err)
-	// An outage is no item's fault, whatever a handler that is not sure may say.
-	split := reading.Split && (reading.Permanent || !j.cutOff && !isOutage(err))
+	// An outage or a throttle is no item's fault, whatever a handler that is not sure may say.
+	nobodysFault := func() bool { return j.cutOff || reading.Throttled || isOutage(err) }
+	split := reading.Split && (reading.Permanent || !nobodysFault())
 	fate := j.fate(err, reading, split)
 
 	// The handler was passing items on one by one, and those before this one may have landed.
