@@ -12,5 +12,6 @@
 // River jobs, and otelsheaf reports metrics and traces.
 //
 // Buffers, batchers and scopes are safe for concurrent use. They hold no
-// goroutine or timer while idle, and work inside a testing/synctest bubble.
+// goroutine or timer while idle, once the log is written and no key is pausing,
+// and work inside a testing/synctest bubble.
 package sheaf

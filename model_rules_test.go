@@ -116,7 +116,7 @@ func (m *model) checkNewBatch(batch []parcel, probe bool) {
 		m.require(!overtaken || r.fate == waiting && m.cfg.Overflow != sheaf.Block, "batch %v overtakes item %d", batch, r.id)
 	}
 	own, shared := m.recentBacklog(batch[0])
-	excused := probe || l.withdrawn || first < l.mayBeHurried || !m.failingHalfAdmits(l, nil)
+	excused := probe || l.withdrawn || first < l.mayBeHurried || !m.failingHalfAdmits(l, []parcel{{size: 1}})
 	m.require(excused || m.trigger(m.records[first], own, shared) != "", "batch %v started for no reason", batch)
 }
 
@@ -231,12 +231,14 @@ func (m *model) checkAtRest(stats sheaf.Stats) {
 	m.require(stats == want, "Stats = %+v, want %+v", stats, want)
 }
 
-// sharedBound allows for keys that filled the backlog and failed afterwards.
+// sharedBound allows for keys that filled the backlog and failed afterwards, and for one
+// group that could not wait for them.
 func (m *model) sharedBound() load {
 	bound := m.backlogLimit()
 	if m.keyed && slices.ContainsFunc(m.lanes, func(l *lane) bool { return l.troubled || l.hung }) {
-		bound.items += bound.items / 2
+		bound.items += bound.items/2 + m.laneLimit.items
 		bound.bytes += min(bound.bytes/2, sheaf.Unlimited-bound.bytes)
+		bound.bytes += min(m.cfg.MaxQueuedBytes, sheaf.Unlimited-bound.bytes)
 	}
 	return bound
 }

@@ -60,17 +60,17 @@ func undelivered[K comparable, S, T any](o shell.Outcome[K, S], export func(K, S
 		return o.Stopped
 	}
 	// Each key's items in doubt go to the front.
-	var doubtful, certain []engine.Returned[K, S]
-	for _, r := range o.Returned {
-		doubtful = append(doubtful, engine.Returned[K, S]{Key: r.Key, Items: r.Items[:r.InDoubt]})
-		certain = append(certain, engine.Returned[K, S]{Key: r.Key, Items: r.Items[r.InDoubt:]})
+	var doubtful, certain []engine.Handback[K, S]
+	for _, r := range o.Handbacks {
+		doubtful = append(doubtful, engine.Handback[K, S]{Key: r.Key, Items: r.Items[:r.InDoubt]})
+		certain = append(certain, engine.Handback[K, S]{Key: r.Key, Items: r.Items[r.InDoubt:]})
 	}
 	items := exported(append(doubtful, certain...), export)
 	return &UndeliveredError[T]{Count: o.Count, InDoubt: o.InDoubt, Items: items, Err: cause.Chain(o.Stopped, o.Err)}
 }
 
-func exported[K comparable, S, T any](returned []engine.Returned[K, S], export func(K, S) T) (all []T) {
-	for _, r := range returned {
+func exported[K comparable, S, T any](handbacks []engine.Handback[K, S], export func(K, S) T) (all []T) {
+	for _, r := range handbacks {
 		for _, item := range r.Items {
 			all = append(all, export(r.Key, item))
 		}

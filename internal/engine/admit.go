@@ -154,7 +154,13 @@ func (m *Machine[K, T]) hasRoom(l *Lane[K, T], extent Limit) bool {
 
 // sharesAdmit reports whether the limits that l shares with other lanes let a group in.
 func (m *Machine[K, T]) sharesAdmit(l *Lane[K, T], extent Limit) bool {
-	return m.load.admits(extent, m.sharedLimit()) && (l.health == healthy || m.failingLoad.admits(extent, m.failingLimit()))
+	limit := m.sharedLimit()
+	if l.health == failing {
+		return m.load.admits(extent, limit) && m.failingLoad.admits(extent, m.failingLimit())
+	}
+	// Failing lanes may never drain. A large group that waited for that would keep
+	// every healthy add waiting behind it.
+	return m.load.admits(extent, limit) || m.load.items == m.failingLoad.items && !m.load.full(limit)
 }
 
 // jammed reports whether a group that has no room could not make any, by

@@ -90,12 +90,19 @@ func (m *Machine[K, T]) interruptIfDeserted(f *Flight[K, T]) {
 	}
 }
 
+// AwaitsCallers reports whether callers whose adds are Due must call Returned. They
+// need not where their add may have to run OnDrop first, which can take any time.
+func (m *Machine[K, T]) AwaitsCallers() bool { return m.cfg.Overflow == Block || !m.cfg.DropHook }
+
 // Returned is called by a caller whose add was Due, once it has woken to its answer.
 //
 // Such callers tend to come straight back with their next items. If the first
 // one back could start a batch, it would have that to itself, and the others
 // would wait a whole attempt behind it. So no batch starts merely for being due
 // while any of them has yet to wake.
+//
+// A lane's count of them rises as their items are settled, and falls only here. No
+// user code may run in between, since every due batch of the lane would wait for it.
 func (m *Machine[K, T]) Returned(clock func() Time) { m.returned(&m.only, clock) }
 
 func (m *Machine[K, T]) returned(l *Lane[K, T], clock func() Time) {

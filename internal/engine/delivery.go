@@ -15,7 +15,7 @@ type Delivery[K comparable, T any] struct {
 	first, end uint64 // the numbers of its items
 	open       int    // how many are not settled
 	lost       loss
-	returned   part[T]
+	handback   part[T]
 	lastNotice uint64 // that it waits for; see reviewDeliveries
 	decided    bool
 	link       container.Link[Delivery[K, T]]
@@ -40,7 +40,7 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], settled *part[T], err erro
 		if err != nil {
 			d.lost.merge(own.loss(err))
 			if handOver {
-				d.returned.extend(own)
+				d.handback.extend(own)
 			}
 		}
 		if unheard != nil {
@@ -54,6 +54,7 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], settled *part[T], err erro
 		default:
 			l.deliveries.Remove(&d.link)
 			l.spoiled.Push(d, &d.link)
+			d.lastNotice = m.lastNotice + 1 // The notice of this loss is posted next, if it has not been.
 		}
 	}
 	// They are in the order of their items, which end near the front, unless DropNewest sheds them.
@@ -75,15 +76,12 @@ func (m *Machine[K, T]) tellDeliveries(l *Lane[K, T], settled *part[T], err erro
 // reviewDeliveries ends those that have nothing left to wait for.
 //
 // A spoiled one has lost an item, and waits until the callbacks have had that.
-// The notice for them is posted after the loss, and before this review.
 func (m *Machine[K, T]) reviewDeliveries(l *Lane[K, T]) {
 	for d := range l.spoiled.All() {
-		if d.lastNotice == 0 {
-			d.lastNotice = m.lastNotice
+		if n := l.notices.Front(); n != nil && n.number <= d.lastNotice {
+			break
 		}
-		if n := l.notices.Front(); n == nil || n.number > d.lastNotice {
-			m.wakeDelivery(d, nil)
-		}
+		m.wakeDelivery(d, nil)
 	}
 	if l.halted != nil && m.closing == nil {
 		for d := range l.deliveries.All() {
@@ -94,17 +92,20 @@ func (m *Machine[K, T]) reviewDeliveries(l *Lane[K, T]) {
 
 func (m *Machine[K, T]) wakeDelivery(d *Delivery[K, T], reason error) {
 	m.decideDelivery(d, reason)
-	d.lane.returning++
+	if m.AwaitsCallers() {
+		d.lane.returning++
+	}
 	m.Wake(&d.Signal)
 }
 
 // EndDelivery is called when d's caller stops waiting: because d was woken, or
 // else for the given reason. Any of its items that are left go on without it.
 func (m *Machine[K, T]) EndDelivery(d *Delivery[K, T], reason error, clock func() Time) {
-	if d.decided {
-		m.returned(d.lane, clock)
-	} else {
+	switch {
+	case !d.decided:
 		m.decideDelivery(d, reason)
+	case m.AwaitsCallers():
+		m.returned(d.lane, clock)
 	}
 }
 
@@ -118,8 +119,8 @@ func (m *Machine[K, T]) decideDelivery(d *Delivery[K, T], reason error) {
 	}
 	d.decided = true
 	d.Tally = Tally{d.lost.count, d.lost.inDoubt, cause.Join(d.lost.causes...)}
-	if d.returned.sort(); len(d.returned.items) > 0 {
-		d.Returned = []Returned[K, T]{{l.key, d.returned.items, min(d.InDoubt, len(d.returned.items))}}
+	if d.handback.sort(); len(d.handback.items) > 0 {
+		d.Handbacks = []Handback[K, T]{{l.key, d.handback.items, min(d.InDoubt, len(d.handback.items))}}
 	}
 	if d.open > 0 { // The buffer keeps these, so they may yet land.
 		d.Count += d.open

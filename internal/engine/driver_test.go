@@ -252,7 +252,7 @@ func describe(o outcome) string {
 		return "nil"
 	}
 	text := fmt.Sprintf("%d undelivered, %d in doubt: %v", o.Count, o.InDoubt, o.Err)
-	for _, r := range o.Returned {
+	for _, r := range o.Handbacks {
 		text += fmt.Sprint(", with ", r.Items)
 	}
 	return text
@@ -297,9 +297,7 @@ func (d *driver) carryOut() {
 	for d.m.Stirred() {
 		var ready engine.Ready[string, string]
 		d.m.Ready(&ready)
-		if d.deadline = ready.Deadline; ready.Idle {
-			d.deadline = engine.Never
-		}
+		d.deadline = ready.Deadline
 		d.notice(ready.Alarms...)
 		for _, attempt := range ready.Interrupts {
 			attempt.Interrupt()

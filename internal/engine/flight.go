@@ -130,6 +130,9 @@ func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *
 	}
 	if n != nil {
 		n.hasSlot = true
+		if m.makesRoom() { // A callback has no timer to say when it has become slow.
+			m.stall(l)
+		}
 	} else {
 		m.freeSlot(l)
 	}

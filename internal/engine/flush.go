@@ -11,6 +11,11 @@ import (
 //
 // So a lane need not know the flushes that wait for it. It has one number, the
 // era from which on it holds them up, and they end in the order they were called.
+//
+// Nor need a flush visit every lane. A lane that has accepted an item or been
+// reviewed since the last flush of all lanes is among the touched. Any other has
+// its boundary and its number from that flush. The short cuts that skip review
+// keep this true: they either touch the lane or run only while no flush waits.
 type era int64
 
 const noEra era = math.MaxInt64
@@ -149,6 +154,9 @@ func (m *Machine[K, T]) holdsFrom(l *Lane[K, T]) era {
 		from = min(from, n.era)
 	}
 	for f := range l.flights.All() {
+		if f.batch.era >= from { // and so are those of the later flights
+			break
+		}
 		from = min(from, m.flightHoldsFrom(f))
 	}
 	if l.items > 0 && l.halted == nil && l.flights.Len() < m.laneSlots {
@@ -206,6 +214,7 @@ func (m *Machine[K, T]) Abandon(fl *Flush[K, T], now Time) bool {
 	if fl.woken {
 		return false
 	}
+	// This is begin, but keeps lastOutcome, for flushes whose contexts end together.
 	m.now = max(m.now, now)
 	m.countAppended()
 	m.end(fl, &m.lanes.active)

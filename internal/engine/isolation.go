@@ -39,8 +39,11 @@ const (
 // already, since an attempt that hangs may never get to fail.
 func (m *Machine[K, T]) reviewHealth(l *Lane[K, T]) {
 	now, share := healthy, load{}
+	f := l.flights.Front()
+	holdsItems := f != nil || l.items > 0
 	slowAsUsual := l.record.slow && !l.record.failed
-	if f := l.flights.Front(); m.cfg.Keyed && (f != nil || l.items > 0) && (l.record.failed || l.halted != nil || l.stalled && !slowAsUsual) {
+	unwell := l.record.failed || l.halted != nil || l.stalled && !slowAsUsual
+	if m.cfg.Keyed && holdsItems && unwell {
 		now, share = failing, l.load
 		if f != nil {
 			share.add(f.charge.Items, f.charge.Bytes)
@@ -91,10 +94,10 @@ func (m *Machine[K, T]) sharedLimit() Limit {
 type class uint8
 
 const (
-	prompt    class = iota // new, or doing well; the only lane is always of this class
-	faltering              // fails quickly
-	sluggish               // delivers slowly
-	broken                 // fails slowly
+	prompt class = iota // new, or doing well; the only lane is always of this class
+	failsFast
+	deliversSlowly
+	failsSlowly
 	classCount
 )
 
@@ -108,11 +111,11 @@ func (m *Machine[K, T]) reviewClass(l *Lane[K, T]) {
 	now := prompt
 	switch {
 	case l.record.failed && l.record.slow && m.makesRoom():
-		now = broken
+		now = failsSlowly
 	case l.record.failed:
-		now = faltering
+		now = failsFast
 	case l.record.slow && m.makesRoom():
-		now = sluggish
+		now = deliversSlowly
 	}
 	if now != l.class {
 		m.classes[l.class].ready.Remove(&l.inReady)
@@ -131,7 +134,7 @@ func (m *Machine[K, T]) classHasSlot(c class) bool {
 	switch {
 	case c == prompt:
 		return true
-	case c != faltering:
+	case c != failsFast:
 		return q.running < m.cfg.Slots
 	case m.makesRoom():
 		return q.running-q.stalled < half

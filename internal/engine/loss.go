@@ -30,11 +30,11 @@ func (l *loss) merge(other loss) {
 	l.count += other.count
 	l.doubtEnd = max(l.doubtEnd, other.doubtEnd)
 	for _, err := range other.causes {
-		l.blame(err)
+		l.addCause(err)
 	}
 }
 
-func (l *loss) blame(err error) {
+func (l *loss) addCause(err error) {
 	if err != nil {
 		l.causes = append(slices.Clip(l.causes[:min(len(l.causes), maxCauses-1)]), err)
 	}
@@ -46,7 +46,7 @@ func (p part[T]) loss(cause error) loss {
 	if p.inDoubt {
 		l.inDoubt, l.doubtEnd = l.count, p.number(l.count-1)+1
 	}
-	l.blame(cause)
+	l.addCause(cause)
 	return l
 }
 
@@ -152,6 +152,12 @@ func (g *ledger[T]) prune(earliest era) (empty bool) {
 
 // recordLoss enters items that were given up in l's ledger. A flush is waiting
 // for them if awaited is set.
+//
+//	who is waiting            the count goes to                  without OnDrop, the items go to
+//	a Delivery                it, and the flushes waiting now    it
+//	a Batcher's caller        it, and the flushes waiting now    a flush that covers them, if any
+//	only a flush              the flushes waiting now            the first that covers them to end
+//	nobody                    the next flush                     the same, up to one batch
 func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bool) {
 	// A caller who has heard of a loss has reported it, to all but the flushes that are waiting now.
 	heard := m.cfg.Callers != nil || len(lost.unheard.items) == 0

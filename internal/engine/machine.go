@@ -120,6 +120,10 @@ func (m *Machine[K, T]) reviewDue(lanes *container.PriorityQueue[Lane[K, T]]) {
 
 // deadline returns when Tick must next be called, or Never.
 func (m *Machine[K, T]) deadline() Time {
+	// The only lane's pause can wait for the next add. A key's must end, for the key to be forgotten.
+	if !m.cfg.Keyed && m.Idle() {
+		return Never
+	}
 	deadline := min(m.flightTimers.LowestRank(), m.paused.LowestRank())
 	for i := range m.classes {
 		deadline = min(deadline, m.classes[i].lingering.LowestRank())

@@ -15,8 +15,8 @@ type Outcome[K comparable, T any] struct {
 	// Reports has the tally of each lane, in the outcome of Close only.
 	Reports []Report[K]
 
-	// Returned has the items that are now the caller's.
-	Returned []Returned[K, T]
+	// Handbacks has the items that are now the caller's.
+	Handbacks []Handback[K, T]
 }
 
 // A Tally counts undelivered items.
@@ -33,8 +33,8 @@ type Report[K comparable] struct {
 	Keyless bool // it is that of lanes that have been forgotten
 }
 
-// Returned are items of one lane, in order.
-type Returned[K comparable, T any] struct {
+// A Handback is items of one lane, in order.
+type Handback[K comparable, T any] struct {
 	Key     K
 	Items   []T
 	InDoubt int // from the front
@@ -149,7 +149,7 @@ func (m *Machine[K, T]) tally(l *Lane[K, T], fl *Flush[K, T]) Tally {
 		m.compact(l)
 		l.allowance = Limit{}
 	}
-	if grounds != l.blamedOn {
+	if grounds != l.blamedOn || !m.cfg.Keyed { // With several flights, equal grounds may mean different ones.
 		l.blamed, l.blamedOn = m.laneError(l, fl, grounds.halted), grounds
 	}
 	return Tally{sum.count + l.coveredBy(fl.era), sum.inDoubt, l.blamed}
@@ -165,7 +165,7 @@ func (m *Machine[K, T]) laneError(l *Lane[K, T], fl *Flush[K, T], halted bool) e
 	}
 	for f := range l.flights.All() {
 		if f.failedFor(fl) {
-			why.blame(f.err)
+			why.addCause(f.err)
 		}
 	}
 	err := cause.Join(why.causes...)
@@ -189,7 +189,7 @@ func (m *Machine[K, T]) takeItems(fl *Flush[K, T], lanes *container.List[Lane[K,
 			continue
 		}
 		if p := m.claim(l.ledger, fl.era); len(p.items) > 0 {
-			fl.Returned = append(fl.Returned, Returned[K, T]{l.key, p.items, min(lost.inDoubt, len(p.items))})
+			fl.Handbacks = append(fl.Handbacks, Handback[K, T]{l.key, p.items, min(lost.inDoubt, len(p.items))})
 			// A flush of one key can take what an earlier one of all keys was to report.
 			fl.Count += max(len(p.items)-lost.count, 0)
 		}

@@ -2,8 +2,7 @@ package engine
 
 // Ready is all that the machine asks of its shell.
 type Ready[K comparable, T any] struct {
-	// Idle means that every item is settled. No timer is needed then: a pause
-	// that is still running is looked at again with the next add.
+	// Idle means that every item is settled.
 	Idle bool
 
 	// Deadline is when Tick must next be called, or Never.

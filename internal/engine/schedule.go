@@ -107,12 +107,20 @@ func (m *Machine[K, T]) nextLane() *Lane[K, T] {
 			ready = l
 		}
 	}
-	if ready != nil || m.starved[healthy].Len() == 0 && !m.load.full(m.sharedLimit()) {
+	if ready != nil {
 		return ready
 	}
-	// The backlog is full, so nothing lingers beside a free slot.
+	// While the backlog is full, nothing lingers beside a free slot. Nor does a lane
+	// that has failed while the half for such lanes is full.
+	full := m.starved[healthy].Len() > 0 || m.load.full(m.sharedLimit())
+	if !full && (m.failingLanes == 0 || m.starved[failing].Len() == 0 && !m.failingLoad.full(m.failingLimit())) {
+		return nil
+	}
 	earliest := Never
 	for c := range classCount {
+		if !full && c != failsFast && c != failsSlowly {
+			continue
+		}
 		q := &m.classes[c]
 		if l, due := q.lingering.First(); l != nil && m.classHasSlot(c) && (early == nil || due < earliest) {
 			early, earliest = l, due
@@ -159,6 +167,15 @@ func (m *Machine[K, T]) startOne() bool {
 	q.ready.Remove(&l.inReady) // Its next batch goes behind the other lanes.
 	m.review(l)
 	return true
+}
+
+// stall lets another lane use the slot that l holds, as far as MaxSlots allows.
+func (m *Machine[K, T]) stall(l *Lane[K, T]) {
+	if !l.stalled {
+		l.stalled = true
+		m.stalled++
+		m.classes[l.class].stalled++
+	}
 }
 
 func (m *Machine[K, T]) freeSlot(l *Lane[K, T]) {

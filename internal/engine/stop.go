@@ -26,7 +26,7 @@ func (m *Machine[K, T]) Close(fl *Flush[K, T], persist bool, now Time) {
 // Abort gives up all that is left for the given reason, and ends the flush of
 // Close. Attempts that are still running no longer count. It returns how many
 // items it gave up, and under DropHook the notices for them.
-func (m *Machine[K, T]) Abort(reason error, now Time) (left int, notices []*Notice[K, T]) {
+func (m *Machine[K, T]) Abort(reason error, now Time) (abandoned int, notices []*Notice[K, T]) {
 	m.begin(now)
 	// Earlier flushes answer only for what they cover, so they count it before
 	// all is given up together. They still wait for its notices.
@@ -65,7 +65,7 @@ func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T])
 	var failures, total loss
 	for f := range l.flights.All() {
 		if f.history != nil {
-			failures.blame(f.err)
+			failures.addCause(f.err)
 		}
 	}
 	if l.halted != nil {
@@ -145,12 +145,12 @@ var errCanceled = fmt.Errorf("sheaf: removed by Cancel: %w", context.Canceled)
 
 // Cancel removes the waiting items, and the flights between rounds, from the
 // lane of key or from all lanes if key is nil. It returns them in order.
-func (m *Machine[K, T]) Cancel(key *K, now Time) (removed []Returned[K, T]) {
+func (m *Machine[K, T]) Cancel(key *K, now Time) (removed []Handback[K, T]) {
 	m.begin(now)
 	m.each(key, func(l *Lane[K, T]) {
 		m.empty(l, (*Flight[K, T]).betweenRounds, func(p part[T]) {
 			m.settle(l, &m.stats.Canceled, &p, errCanceled, nil)
-			removed = append(removed, Returned[K, T]{Key: l.key, Items: p.items})
+			removed = append(removed, Handback[K, T]{Key: l.key, Items: p.items})
 		})
 	})
 	return removed

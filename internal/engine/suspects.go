@@ -13,6 +13,14 @@ import (
 //
 // That witness comes from the rest of the batch, from another slot, or from a
 // probe: the next waiting item, sent ahead by itself.
+//
+// After a piece has failed alone, its flight does the first of these that applies:
+//
+//	a suspect has a witness      try it again, as the accused
+//	halves are left              try the next
+//	the piece was a probe        go on with the pause in which it was sent
+//	it was the first suspect     try a second one, if there is no item to probe with
+//	otherwise                    pause, allow one probe, and then try the first suspect
 
 // evidence orders a lane's lone failures and its successes. Counting gives the
 // order where the clock could not, since it may not move between them.
@@ -38,7 +46,7 @@ type inquiry[T any] struct {
 	suspects []piece[T] // in the order of the items
 	probed   load       // taken from the backlog, beyond the batch
 	tries    int        // pauses for want of evidence, in this round
-	turn     int        // which suspect gets the next second opinion
+	opinions int        // second ones asked for; they go round the suspects
 	role     role       // of the current piece
 	accused  bool       // if the current piece fails alone now, it is at fault
 }
@@ -71,9 +79,9 @@ func (m *Machine[K, T]) choosePiece(f *Flight[K, T]) {
 	case len(f.halves) > 0:
 		f.role, f.current = ordinary, pop(&f.halves)
 	case f.role == secondOpinion && len(f.suspects) > 1:
-		f.current = f.takeSuspect(1 + f.turn%(len(f.suspects)-1))
+		f.current = f.takeSuspect(1 + f.opinions%(len(f.suspects)-1))
 		f.Attempt = f.tries
-		f.turn++
+		f.opinions++
 	default:
 		f.role, f.current = firstSuspect, f.takeSuspect(0)
 		f.Attempt = f.tries

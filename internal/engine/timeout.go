@@ -56,9 +56,7 @@ func (m *Machine[K, T]) watchAttempt(f *Flight[K, T]) {
 		if slowAt := After(f.started, slowAfter); slowAt > m.now {
 			next = min(next, slowAt)
 		} else {
-			l.stalled = true
-			m.stalled++
-			m.classes[l.class].stalled++
+			m.stall(l)
 		}
 	}
 	m.flightTimers.Set(f, &f.inTimers, next, next != Never)

@@ -127,9 +127,6 @@ func (s *Shell[K, T]) admit(ctx context.Context, key K, g *engine.Group[T], how 
 		return s.awaitRoom(ctx, caller, a.Waiter)
 	case firstShed:
 		s.logShed()
-	case len(a.Notices) > 0 && how.Due: // The engine counts on this caller to come back.
-		notices := a.Notices
-		onOwnGoroutine(func() { s.notifyAll(notices) })
 	case len(a.Notices) > 0:
 		s.notifyAll(a.Notices)
 	}

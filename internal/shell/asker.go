@@ -65,16 +65,16 @@ func (a *Asker[In, Out]) submit(ctx context.Context, in In, due bool) (_ Result[
 		a.mu.StandBack()
 	}
 	supply := &a.supply
-	if filled, expected := a.machine.Filling(); filled == 0 || supply.left == 0 {
+	if filled, expected := a.machine.Filling(); filled == 0 || supply.places == 0 {
 		supply.beginBlock(filled, expected)
 	}
 	q := Question[In, Out]{in, supply.next}
 	supply.next.index++
-	supply.left--
+	supply.places--
 	var appended bool
 	switch {
 	case due:
-		q.result.answer().returns = true
+		q.result.answer().returns = a.machine.AwaitsCallers()
 	case a.sizeOf == nil:
 		appended = a.machine.AppendPlain(q)
 	default:
@@ -139,7 +139,7 @@ func (a *Asker[In, Out]) Do(ctx context.Context, in In, due bool) (out Out, err 
 			return out, err
 		}
 	}
-	if due {
+	if result.answer().returns { // Only this goroutine writes it.
 		a.mu.LockBriefly()
 		a.machine.Returned(a.clock)
 		a.unlock()

@@ -20,7 +20,7 @@ type origin struct {
 type callContext struct {
 	*origin
 	deadline engine.Time // the engine enforces it, through a lifeline
-	returned atomic.Bool
+	over     atomic.Bool // the call has returned
 }
 
 type callKey struct{}
@@ -32,14 +32,14 @@ func callOf(ctx context.Context) *callContext {
 }
 
 func (c *callContext) Value(key any) any {
-	if _, ok := key.(callKey); ok && !c.returned.Load() {
+	if _, ok := key.(callKey); ok && !c.over.Load() {
 		return c
 	}
 	return c.origin.Value(key)
 }
 
 func (c *callContext) Deadline() (time.Time, bool) {
-	if c.deadline == engine.Never || c.returned.Load() {
+	if c.deadline == engine.Never || c.over.Load() {
 		return time.Time{}, false
 	}
 	return c.timeOf(c.deadline), true

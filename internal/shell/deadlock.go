@@ -38,7 +38,7 @@ func (c *callContext) beginWait(target *node, slots int) bool {
 	defer graph.Unlock()
 	stuck := make(map[*callContext]bool)
 	for w := range target.waits {
-		if !w.call.returned.Load() && w.on.reaches(own, map[*node]bool{}) {
+		if !w.call.over.Load() && w.on.reaches(own, map[*node]bool{}) {
 			stuck[w.call] = true
 		}
 	}
@@ -69,7 +69,7 @@ func (n *node) reaches(goal *node, seen map[*node]bool) bool {
 	}
 	seen[n] = true
 	for w := range n.waits {
-		if !seen[w.on] && !w.call.returned.Load() && w.on.reaches(goal, seen) {
+		if !seen[w.on] && !w.call.over.Load() && w.on.reaches(goal, seen) {
 			return true
 		}
 	}

@@ -106,7 +106,7 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 		reason = cause.Chain(cause.ErrClosed, cause.Ended(ctx))
 	}
 	noticed := engine.NewSignal()
-	left, notices := s.machine.Abort(reason, s.lock())
+	abandoned, notices := s.machine.Abort(reason, s.lock())
 	s.machine.AwaitNotices(&noticed)
 	cancelers := s.lifelines.cancelers()
 	s.unlock()
@@ -117,15 +117,15 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 
 	s.notifyAll(notices)
 	<-noticed.C
-	if left > 0 && s.hooks.OnDrop == nil { // The error of a deferred Close is seldom read.
-		s.journal.Log(journal.Entry{Level: slog.LevelError, Message: "items left undelivered at Close", Count: left, Err: fl.Err})
+	if abandoned > 0 && s.hooks.OnDrop == nil { // The error of a deferred Close is seldom read.
+		s.journal.Log(journal.Entry{Level: slog.LevelError, Message: "items left undelivered at Close", Count: abandoned, Err: fl.Err})
 	}
 	if s.unwatch != nil {
 		s.journal.Call("the Observer", s.unwatch)
 	}
 	s.journal.Drain()
 	outcome := Outcome[K, T]{Outcome: fl.Outcome}
-	fl.Returned = nil // The machine keeps fl, and must not keep the items.
+	fl.Handbacks = nil // The machine keeps fl, and must not keep the items.
 	return outcome
 }
 

@@ -152,6 +152,17 @@ func (j judge) fate(err error, reading marks.Reading, split bool) engine.Fate {
 	return fate
 }
 
+// forgive makes an ordinary failure of an attempt that the default timeout has
+// cut off. RetryIf or the handler may call a timeout permanent, but they did not
+// ask for this one, and it must not cost an item.
+func forgive(failure *engine.Failure) {
+	failure.Split, failure.Refusal = false, nil
+	for i := range failure.Fates {
+		failure.Fates[i].Permanent = false
+		failure.Fates[i].InDoubt = failure.Fates[i].Err != nil
+	}
+}
+
 // handlerFault is the error for a reply that makes no sense. Another attempt
 // could repeat what did land.
 func handlerFault(format string, x, y int) error {

@@ -23,7 +23,7 @@ func onThisGoroutine(call func()) { call() }
 // notify takes a notice to the callbacks, or else to the log.
 func (s *Shell[K, T]) notify(n *engine.Notice[K, T], run func(func())) {
 	ctx := &callContext{origin: &s.notifying, deadline: engine.Never}
-	defer ctx.returned.Store(true)
+	defer ctx.over.Store(true)
 
 	if e, worthLogging := s.failureEntry(n); e.Err != nil && (worthLogging || s.hooks.OnError != nil) {
 		var onError func(context.Context, error)

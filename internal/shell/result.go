@@ -154,7 +154,7 @@ func (r Result[Out]) fail(err error) {
 // A resultSupply hands out the places in one block after another.
 type resultSupply[Out any] struct {
 	next      Result[Out]
-	left      int // places in next's block
+	places    int // left in next's block
 	batchSize int
 	owner     resultOwner
 }
@@ -172,9 +172,9 @@ func (s *resultSupply[Out]) beginBlock(filled, expected int) {
 	if filled >= s.batchSize {
 		filled, expected = 0, filled
 	}
-	s.left = min(max(expected-filled, 3*filled, 1), s.batchSize-filled, maxBlock)
-	s.next = Result[Out]{block: s.newBlock(s.left)}
+	s.places = min(max(expected-filled, 3*filled, 1), s.batchSize-filled, maxBlock)
+	s.next = Result[Out]{block: s.newBlock(s.places)}
 }
 
 // release lets go of the last block, and with it of the answers given.
-func (s *resultSupply[Out]) release() { s.next, s.left = Result[Out]{}, 0 }
+func (s *resultSupply[Out]) release() { s.next, s.places = Result[Out]{}, 0 }

@@ -113,13 +113,13 @@ func (s *Shell[K, T]) unlock() {
 	}
 	var ready engine.Ready[K, T]
 	s.machine.Ready(&ready)
-	if ready.Idle {
+	if ready.Idle && ready.Deadline == engine.Never {
 		s.alarm.Stop()
-		if s.onIdle != nil {
-			s.onIdle()
-		}
 	} else {
 		s.alarm.RingBy(ready.Deadline)
+	}
+	if ready.Idle && s.onIdle != nil {
+		s.onIdle()
 	}
 	// Two workers are enough to start, since each comes through here when it takes
 	// a flight. With a quick handler, the others then turn out not to be needed.
@@ -153,7 +153,7 @@ func (s *Shell[K, T]) Resume(key *K) {
 }
 
 // Cancel removes and returns what waits under key, or under all keys if key is nil.
-func (s *Shell[K, T]) Cancel(key *K) []engine.Returned[K, T] {
+func (s *Shell[K, T]) Cancel(key *K) []engine.Handback[K, T] {
 	removed := s.machine.Cancel(key, s.lock())
 	s.unlock()
 	return removed

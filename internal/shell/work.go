@@ -49,7 +49,7 @@ func (s *Shell[K, T]) takeOver(f *engine.Flight[K, T], line *lifeline) {
 // The functions from here to the handler keep their frames small. A worker is a
 // new goroutine, and to grow its stack would double the cost of a lone call.
 func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine.Failure {
-	defer call.returned.Store(true)
+	defer call.over.Store(true)
 	var ctx context.Context = call
 	if s.timeout > 0 {
 		var stop context.CancelFunc
@@ -82,7 +82,11 @@ func (s *Shell[K, T]) send(ctx context.Context, f *engine.Flight[K, T]) error {
 
 func (s *Shell[K, T]) judge(ctx context.Context, f *engine.Flight[K, T], err error) *engine.Failure {
 	j := judge{err: err, items: len(f.Items), attempt: f.Attempt, cutOff: ctx.Err() != nil, policy: s.policy, find: s.hooks.Partial}
-	return j.failure()
+	failure := j.failure()
+	if failure != nil && j.cutOff && f.Deadline != engine.Never {
+		forgive(failure)
+	}
+	return failure
 }
 
 // finish tells the engine how an attempt ended, and runs the callbacks that follow
