@@ -125,7 +125,7 @@ func settingsOf[C any](cfg C) shell.Settings { return fields.Copy[shell.Settings
 
 // hooks returns the code in c.
 func (c Config[T]) hooks() shell.Hooks[shell.Unkeyed, T] {
-	h := shell.Hooks[shell.Unkeyed, T]{SizeOf: c.SizeOf, Observer: observing(c.Observer), Partial: findPartial}
+	h := shell.Hooks[shell.Unkeyed, T]{SizeOf: c.SizeOf, Observer: shell.Observing(c.Observer), Partial: findPartial}
 	if c.OnError != nil {
 		h.OnError = func(ctx context.Context, _ shell.Unkeyed, err error) { c.OnError(ctx, err) }
 	}

@@ -59,7 +59,7 @@ type KeyedConfig[K comparable, T any] struct {
 // hooks returns the code in c.
 func (c KeyedConfig[K, T]) hooks() shell.Hooks[K, T] {
 	h := shell.Hooks[K, T]{
-		SizeOf: c.SizeOf, OnError: c.OnError, Observer: observing(c.Observer), Partial: findPartial,
+		SizeOf: c.SizeOf, OnError: c.OnError, Observer: shell.Observing(c.Observer), Partial: findPartial,
 		Blame: func(key K, err error) error { return &KeyError[K]{key, err} },
 	}
 	if c.OnDrop != nil {

@@ -3,8 +3,6 @@ package sheaf
 import (
 	"context"
 	"time"
-
-	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // An Observer sees inside buffers, for metrics and traces. Package otelsheaf has
@@ -39,29 +37,4 @@ type Attempt struct {
 	Items  int
 	Retry  bool          // the handler has seen these items before
 	Waited time.Duration // since the batch's first item was accepted
-}
-
-// observed presents a shell to an Observer.
-type observed struct{ to Observer }
-
-func observing(o Observer) shell.Observer {
-	if o == nil {
-		return nil
-	}
-	return observed{o}
-}
-
-func (o observed) Watch(snapshot func() shell.Snapshot) (closed func()) {
-	return o.to.Watch(func() Snapshot {
-		s := snapshot()
-		permanent, abandoned := s.Failures.Permanent, s.Failures.Abandoned
-		return Snapshot{
-			Stats: Stats(s.Stats), Oldest: s.Oldest,
-			Permanent: permanent, Exhausted: s.Stats.Failed - permanent - abandoned, Abandoned: abandoned,
-		}
-	})
-}
-
-func (o observed) Attempt(ctx context.Context, a shell.Attempt) (_ context.Context, ended func(error)) {
-	return o.to.Attempt(ctx, Attempt(a))
 }

@@ -47,13 +47,7 @@ func (e *PartialError) Is(target error) bool {
 	return false
 }
 
-func findPartial(err error) (errs map[int]error, ok bool) {
-	partial, ok := err.(*PartialError) //nolint:errorlint // The caller does the unwrapping.
-	if partial == nil {
-		return nil, ok
-	}
-	return partial.Errs, true
-}
+var findPartial marks.PartialFinder = marks.FindPartial[PartialError]
 
 // ItemErrors reads a handler's error for a batch of n items as a buffer does. It
 // returns an error for each item, or nil for one that counts as delivered. It

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,6 +88,49 @@ func (l benchLoad) run(b *testing.B) {
 
 	if err := errors.Join(err, s.Close(ctx)); err != nil || bytes != b.N*l.bytes {
 		b.Fatalf("%d of %d bytes arrived, with the error %v", bytes, b.N*l.bytes, err)
+	}
+}
+
+// BenchmarkKeyedAdd is the crowd of BenchmarkAdd, each item under the next of so many keys.
+func BenchmarkKeyedAdd(b *testing.B) {
+	for _, count := range []int{1, 50, 5000, 50_000} {
+		b.Run(fmt.Sprint("keys=", count), func(b *testing.B) {
+			const producers = 256
+			keys := make([]string, count)
+			for i := range keys {
+				keys[i] = fmt.Sprint("tenant-", i)
+			}
+			ctx, item := context.Background(), strings.Repeat("x", 100)
+			var delivered atomic.Int64
+			s, err := spool.OpenKeyed(filepath.Join(b.TempDir(), "spool"), func(_ context.Context, _ string, batch []string) error {
+				delivered.Add(int64(len(batch)))
+				return nil
+			}, spool.KeyedConfig[string, string]{MaxSize: 1000, MaxWait: 10 * time.Millisecond})
+			if err != nil {
+				b.Fatal(err)
+			}
+
+			b.ResetTimer()
+			var wg sync.WaitGroup
+			for p := range producers {
+				wg.Go(func() {
+					for i := p; i < b.N; i += producers {
+						if err := s.Add(ctx, keys[i%count], item); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			wg.Wait()
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N), "ns/add")
+			err = s.Flush(ctx)
+			b.StopTimer()
+
+			if err := errors.Join(err, s.Close(ctx)); err != nil || delivered.Load() != int64(b.N) {
+				b.Fatalf("%d of %d items arrived, with the error %v", delivered.Load(), b.N, err)
+			}
+		})
 	}
 }
 

@@ -1,41 +1,46 @@
-// Package spool provides a buffer that survives a crash. Add returns once its
+// Package spool provides buffers that survive a crash. An add returns once its
 // item is synced to disk, and the item stays there until the handler has
-// confirmed it.
+// confirmed it. A [Spool] is one queue, and a [Keyed] has one for each key.
 package spool
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/fields"
+	"github.com/sheaf/sheaf/internal/shell"
+	"github.com/sheaf/sheaf/spool/internal/codec"
+	"github.com/sheaf/sheaf/spool/internal/store"
 )
 
-// Errors of a spool's file. None of them causes anything to be deleted.
+// Errors of a spool's file.
 var (
 	// ErrInUse means that another spool, in this process or another, has the file open.
-	ErrInUse = errors.New("spool: the file is in use")
+	ErrInUse = store.ErrInUse
 
-	// ErrFormat means that the file is no spool, or is in a newer format.
-	ErrFormat = errors.New("spool: unknown format")
+	// ErrFormat means that the file is no spool, is in a newer format, or has keys
+	// where none are expected or the reverse. It is left unchanged.
+	ErrFormat = store.ErrFormat
 
 	// ErrDamaged means that a record or the file's structure fails its checks.
-	// See [Salvage].
-	ErrDamaged = errors.New("spool: the file is damaged")
+	// Opening the file recovers what is intact, and reports the rest with this error.
+	ErrDamaged = store.ErrDamaged
 )
 
 // Config holds the settings of a [Spool]. The zero Config is ready to use. A
 // field without a comment is as in [sheaf.Config].
 type Config[T any] struct {
 	// Encode and Decode, set together, turn items into records and back. Nil
-	// means JSON, which replaces the bytes of a string that are not UTF-8.
+	// means JSON, and an add is then refused if JSON would lose any of its data.
 	// Encode must not reuse the record's memory, and Decode may keep it.
+	//
+	// Decode runs for each attempt, and may run on several goroutines at once. A
+	// record that it fails on is reported, and stays in the file for the next Open.
 	Encode func(item T) ([]byte, error)
 	Decode func(record []byte) (T, error)
 
@@ -43,11 +48,11 @@ type Config[T any] struct {
 	MaxWait time.Duration
 
 	// MaxBytes is the most bytes of records in a batch, and so in one record.
-	// Zero means 8 MiB. A few batches are in memory at a time.
+	// Zero means 8 MiB. Only the batches that a handler is working on are in memory.
 	MaxBytes int
 
-	// MaxQueuedBytes bounds the records on disk, with 10 bytes on top of each;
-	// past it, Add waits. Zero means 1 GiB.
+	// MaxQueuedBytes bounds the records that are waiting or under way, with 10
+	// bytes on top of each; past it, Add waits. Zero means 1 GiB.
 	MaxQueuedBytes int
 
 	MaxInFlight int
@@ -58,7 +63,8 @@ type Config[T any] struct {
 	// file. Halt stops only the delivery: adds go on to disk.
 	FailurePolicy sheaf.FailurePolicy
 
-	// OnError also hears of failures of the file.
+	// OnError also hears of damage, of records that are set aside, and of other
+	// failures of the file, whether or not a flush is waiting.
 	OnError func(ctx context.Context, err error)
 
 	// OnDrop gets the items that are given up, before they leave the file.
@@ -69,41 +75,69 @@ type Config[T any] struct {
 	Observer sheaf.Observer
 }
 
-const (
-	defaultMaxSize        = 100
-	defaultMaxBytes       = 8 << 20
-	defaultMaxQueuedBytes = 1 << 30
-)
+// KeyedConfig holds the settings of a [Keyed] spool. A field without a comment
+// is as in [Config], and applies to each key's batches.
+type KeyedConfig[K comparable, T any] struct {
+	Encode func(item T) ([]byte, error)
+	Decode func(record []byte) (T, error)
 
-// resolve checks what package sheaf will not, and fills in the defaults.
-func (c Config[T]) resolve() (Config[T], error) {
-	switch {
-	case (c.Encode == nil) != (c.Decode == nil):
-		return c, errors.New("spool: Encode and Decode must be set together")
-	case c.MaxQueuedBytes < 0:
-		return c, fmt.Errorf("spool: MaxQueuedBytes is negative: %d", c.MaxQueuedBytes)
-	case c.Timeout < 0:
-		return c, fmt.Errorf("spool: Timeout is negative: %v", c.Timeout)
-	case c.Encode == nil:
-		c.Encode = func(item T) ([]byte, error) { return json.Marshal(&item) }
-		c.Decode = func(record []byte) (item T, err error) {
-			err = json.Unmarshal(record, &item)
-			return item, err
-		}
+	MaxSize  int
+	MaxWait  time.Duration
+	MaxBytes int
+
+	// MaxQueuedBytes bounds the records of all keys together, each with its key
+	// and 11 bytes on top. Once the keys that are failing hold half, only their
+	// adds wait. Zero means 1 GiB.
+	MaxQueuedBytes int
+
+	// MaxQueuedBytesPerKey bounds those of one key. Zero means a tenth of
+	// MaxQueuedBytes, or MaxBytes if that is more, but at most half.
+	MaxQueuedBytesPerKey int
+
+	// MaxInFlight is as in [sheaf.KeyedConfig].
+	MaxInFlight int
+
+	Timeout time.Duration
+	Retry   backoff.Policy
+
+	// FailurePolicy applies to each key alone: Halt halts only the key that failed.
+	FailurePolicy sheaf.FailurePolicy
+
+	// OnError gets the zero key with a failure of the file that concerns no one key.
+	OnError func(ctx context.Context, key K, err error)
+
+	OnDrop   func(ctx context.Context, key K, items []T, reason error)
+	Logger   *slog.Logger
+	Observer sheaf.Observer
+}
+
+// withOneKey returns c as the settings of a spool whose items all have the same key.
+func (c Config[T]) withOneKey() KeyedConfig[shell.Unkeyed, T] {
+	keyed := fields.Copy[KeyedConfig[shell.Unkeyed, T]](c)
+	if c.OnError != nil {
+		keyed.OnError = func(ctx context.Context, _ shell.Unkeyed, err error) { c.OnError(ctx, err) }
 	}
-	c.MaxSize = cmp.Or(c.MaxSize, defaultMaxSize)
-	c.MaxBytes = cmp.Or(c.MaxBytes, defaultMaxBytes)
-	c.MaxQueuedBytes = cmp.Or(c.MaxQueuedBytes, defaultMaxQueuedBytes)
+	if c.OnDrop != nil {
+		keyed.OnDrop = func(ctx context.Context, _ shell.Unkeyed, items []T, reason error) { c.OnDrop(ctx, items, reason) }
+	}
+	return keyed
+}
+
+// resolve fills in the defaults that are a spool's own. The shell sees to the rest.
+func (c KeyedConfig[K, T]) resolve() (KeyedConfig[K, T], error) {
+	if (c.Encode == nil) != (c.Decode == nil) {
+		return c, errors.New("spool: Encode and Decode must be set together")
+	}
+	if c.Encode == nil {
+		c.Encode, c.Decode = codec.JSON[T]()
+	}
+	c.MaxBytes = cmp.Or(c.MaxBytes, 8<<20)
+	c.MaxQueuedBytes = cmp.Or(c.MaxQueuedBytes, 1<<30)
 	return c, nil
 }
 
-// batching returns the settings for the buffers between the file and the handler.
-func (c Config[T]) batching() sheaf.Config[record[T]] {
-	cfg := fields.Copy[sheaf.Config[record[T]]](c)
-	cfg.SizeOf, cfg.ReuseBatches = func(r record[T]) int { return r.size }, true
-	cfg.MaxQueued, cfg.MaxQueuedBytes = sheaf.Unlimited, sheaf.Unlimited // The feeder bounds them.
-	if c.Timeout != 0 {
-		cfg.Timeout = sheaf.NoTimeout // It is deliver that applies it, so as not to count the disk's time.
-	}
-	return cfg
+func (c KeyedConfig[K, T]) settings() shell.Settings {
+	settings := fields.Copy[shell.Settings](c)
+	settings.MaxQueued = sheaf.Unlimited // Only bytes count.
+	return settings
 }

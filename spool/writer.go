@@ -1,129 +1,156 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/engine"
+	"github.com/sheaf/sheaf/internal/shell"
+	"github.com/sheaf/sheaf/spool/internal/store"
 )
 
-// A writer owns the file and its ledger. Whoever needs a commit gets the next
-// one, so concurrent adds and the news of delivery share a sync.
-type writer struct {
-	file    file
-	room    *room
-	commits *sheaf.Batcher[[][]byte, struct{}]
-	added   func() // told of new records
-	broken  error  // only commit uses it
+// A writer commits to the file. Whoever needs a commit gets the next one, so
+// concurrent adds and the news of delivery share a sync.
+type writer[K comparable] struct {
+	file  *store.File
+	owner *shell.Shell[K, store.Ref]
 
-	mu     sync.Mutex
-	ledger ledger
+	// Each request is an add, or nil for the news alone. Its answer is the disk's
+	// error: as the handler's own, that would be taken to leave the add in doubt.
+	commits *sheaf.Batcher[*addition[K], error]
+
+	shrinkTimer *time.Timer // runs while the file is bloated
+	shrinkWait  time.Duration
+	shrinkDue   atomic.Bool
 }
 
-// newsWait is how long news of delivery waits for an add to share a commit with.
-const newsWait = time.Millisecond
+// An addition is an add that has its room.
+type addition[K comparable] struct {
+	store.Add
+	key K
+}
 
-func newWriter(path string, limit int64, added func()) (*writer, error) {
-	w := &writer{added: added}
-	var err error
-	w.commits, err = sheaf.NewBatcher(w.commit, sheaf.Config[[][]byte]{
+const (
+	// newsWait is how long news of delivery waits for an add to share a commit with.
+	newsWait = time.Millisecond
+
+	// A file must stay bloated for so long, or each burst would shrink and regrow
+	// it. The wait doubles with each failure.
+	firstShrinkWait, lastShrinkWait = time.Second, time.Hour
+)
+
+func (w *writer[K]) start(file *store.File, owner *shell.Shell[K, store.Ref]) (err error) {
+	w.file, w.owner, w.shrinkWait = file, owner, firstShrinkWait
+	w.commits, err = sheaf.NewBatcher(w.commit, sheaf.Config[*addition[K]]{
 		MaxSize: sheaf.Unlimited, MaxWait: newsWait, Timeout: sheaf.NoTimeout,
-		MaxQueued: sheaf.Unlimited, // room bounds them
+		MaxQueued: sheaf.Unlimited, // The owner bounds them.
 	})
-	if err != nil {
-		return nil, err
+	if file.Bloated() {
+		w.commitSoon()
 	}
-	var size int64
-	if w.file, w.ledger, size, err = openFile(path); err != nil {
-		return nil, err
-	}
-	w.room = newRoom(limit, size)
-	return w, nil
-}
-
-// snapshot returns a copy of the ledger.
-func (w *writer) snapshot() ledger {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.ledger
-}
-
-// write returns once the records, which may be none, and the ledger are on disk.
-func (w *writer) write(records [][]byte, hurry bool) error {
-	do := w.commits.Do
-	if hurry {
-		do = w.commits.DoNow
-	}
-	_, err := do(context.Background(), records)
 	return err
 }
 
-func (w *writer) claim(records set) int64 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.ledger.claim(records)
+// write returns once a, which may be nil, and all news so far are on disk.
+func (w *writer[K]) write(a *addition[K]) error {
+	failure, err := w.commits.DoNow(context.Background(), a)
+	return cmp.Or(err, failure)
 }
 
-// settle notes that records are done. That reaches the disk with the next
-// claim at the latest, and any later commit makes up for one that fails.
-func (w *writer) settle(records set) {
-	w.mu.Lock()
-	w.ledger.settle(records)
-	w.mu.Unlock()
-	_, _ = w.commits.TrySubmit(nil) // refused only after Close
+// Sync implements shell.Store.
+func (w *writer[K]) Sync() error { return w.write(nil) }
+
+// commitSoon has the news stored. If that fails, any later commit makes up for it.
+func (w *writer[K]) commitSoon() {
+	_, _ = w.commits.TrySubmit(nil) // refused only by Close, which commits too
 }
 
-func (w *writer) commit(_ context.Context, groups [][][]byte) ([]struct{}, error) {
-	answers := make([]struct{}, len(groups))
-	err := w.store(groups)
-	if err == nil {
-		return answers, nil
-	}
-	// On a full disk, delivery must go on without the new records, to make room.
-	ledgerErr, failed := w.store(nil), map[int]error{}
-	for i, records := range groups {
-		if failed[i] = err; len(records) == 0 {
-			failed[i] = ledgerErr
-		}
-	}
-	return answers, &sheaf.PartialError{Errs: failed}
-}
-
-func (w *writer) store(groups [][][]byte) error {
-	if w.broken != nil {
-		return w.broken
-	}
-	l := w.snapshot()
-	before := l.Next
-	freed, err := w.file.commit(&l, groups)
-	if err != nil && groups == nil && !errors.Is(err, ErrDamaged) {
-		// Deleting takes free pages too, so on a full disk it may have to wait.
-		freed, err = 0, w.file.note(&l)
-	}
+// beginCommit has the news stored, at once if pressing, and returns the means to wait for that.
+func (w *writer[K]) beginCommit(pressing bool) (wait func() error) {
+	result, err := w.commits.TrySubmit(nil)
 	if err != nil {
-		if err = fmt.Errorf("spool: writing %s: %w", w.file.db.Path(), err); errors.Is(err, ErrDamaged) {
-			w.broken = err // More writes could bury what Salvage can still reach.
-		}
-		if next, readErr := w.file.next(); next != before || readErr != nil {
-			w.broken = errors.Join(err, readErr) // Only reopening tells what the disk has.
-			return errors.Join(sheaf.ErrInDoubt, w.broken)
-		}
-		return err
+		return func() error { return err }
 	}
-	w.room.give(freed)
-	if l.Next > before {
-		w.mu.Lock()
-		w.ledger.Next = l.Next
-		w.mu.Unlock()
-		w.added()
+	if pressing {
+		w.commits.Hurry()
 	}
-	return nil
+	return func() error {
+		failure, err := result.Wait(context.Background())
+		return cmp.Or(err, failure)
+	}
 }
 
-func (w *writer) close() error {
-	err := w.write(nil, true)
-	return errors.Join(err, w.commits.Close(context.Background()), w.file.db.Close())
+func (w *writer[K]) commit(_ context.Context, requests []*addition[K]) ([]error, error) {
+	adds, runs := make([]*store.Add, 0, len(requests)), make([]engine.Run[K, store.Ref], 0, len(requests))
+	for _, a := range requests {
+		if a != nil {
+			adds = append(adds, &a.Add)
+			runs = append(runs, engine.Run[K, store.Ref]{Key: a.key, Items: a.Refs, Framing: store.Framing(a.Key)})
+		}
+	}
+	addErr := w.file.Commit(adds)
+	newsErr := addErr
+	if len(adds) > 0 {
+		w.owner.Commit(runs, addErr == nil)
+		// On a full disk, delivery must go on without the new records, to make room.
+		if addErr != nil && len(adds) < len(requests) {
+			newsErr = w.file.Commit(nil)
+		}
+	}
+	w.tidy()
+
+	answers := make([]error, len(requests))
+	for i, a := range requests {
+		if answers[i] = addErr; a == nil {
+			answers[i] = newsErr
+		}
+	}
+	return answers, nil
+}
+
+// tidy follows each commit, and sees to it that space comes back.
+func (w *writer[K]) tidy() {
+	due := w.shrinkDue.Swap(false)
+	if due && w.file.Bloated() {
+		w.shrink()
+	}
+	bloated := w.file.Bloated()
+	if w.shrinkTimer != nil && (due || !bloated) {
+		w.shrinkTimer.Stop()
+		w.shrinkTimer = nil
+	}
+	if w.shrinkTimer == nil && bloated {
+		w.shrinkTimer = time.AfterFunc(w.shrinkWait, func() {
+			w.shrinkDue.Store(true)
+			w.commitSoon()
+		})
+	}
+	if w.file.Sweeping() {
+		w.commitSoon()
+	}
+}
+
+func (w *writer[K]) shrink() {
+	err := w.file.Shrink()
+	if err == nil {
+		w.shrinkWait = firstShrinkWait
+		return
+	}
+	if w.shrinkWait == firstShrinkWait {
+		w.owner.Trouble(err, 0)
+	}
+	w.shrinkWait = min(2*w.shrinkWait, lastShrinkWait)
+}
+
+// Close implements shell.Store.
+func (w *writer[K]) Close() error {
+	err := w.commits.Close(context.Background())
+	if w.shrinkTimer != nil {
+		w.shrinkTimer.Stop()
+	}
+	return errors.Join(err, w.file.Close())
 }

@@ -134,9 +134,9 @@ func (m *Machine[K, T]) refuse(g *Group[T], err error, a *Admission[K, T]) {
 // refusal returns why l takes no add at all, or nil.
 func (m *Machine[K, T]) refusal(l *Lane[K, T]) error {
 	switch {
-	case m.closing != nil:
+	case m.closing != nil || m.sealed:
 		return cause.ErrClosed
-	case l.halted != nil:
+	case l.halted != nil && m.cfg.Store == nil:
 		return m.blame(l, cause.Chain(cause.ErrHalted, l.halted))
 	}
 	return nil
@@ -149,18 +149,21 @@ func (m *Machine[K, T]) hasRoom(l *Lane[K, T], extent Limit) bool {
 	}
 	// Adds that are waiting go first, except that a healthy lane's never wait behind a failing one's.
 	return l.blocked.Len() == 0 && m.starved[healthy].Len() == 0 && m.starved[l.health].Len() == 0 &&
-		l.admits(extent, m.cfg.Lane) && m.sharesAdmit(l, extent)
+		l.usage().admits(extent, m.cfg.Lane) && m.sharesAdmit(l, extent)
 }
 
 // sharesAdmit reports whether the limits that l shares with other lanes let a group in.
 func (m *Machine[K, T]) sharesAdmit(l *Lane[K, T], extent Limit) bool {
-	limit := m.sharedLimit()
+	limit, used := m.sharedLimit(), m.usage()
 	if l.health == failing {
-		return m.load.admits(extent, limit) && m.failingLoad.admits(extent, m.failingLimit())
+		return used.admits(extent, limit) && m.failingLoad.admits(extent, m.failingLimit())
+	}
+	if m.crowdedOut(l) {
+		return false
 	}
 	// Failing lanes may never drain. A large group that waited for that would keep
 	// every healthy add waiting behind it.
-	return m.load.admits(extent, limit) || m.load.items == m.failingLoad.items && !m.load.full(limit)
+	return used.admits(extent, limit) || used.items == m.failingLoad.items && !used.full(limit)
 }
 
 // jammed reports whether a group that has no room could not make any, by
@@ -170,10 +173,15 @@ func (m *Machine[K, T]) jammed(l *Lane[K, T], extent Limit) bool {
 		return false
 	}
 	// In other lanes, a batch could start and leave shared room.
-	return !m.cfg.Keyed || !m.hasFreeSlot() || !l.admits(extent, m.cfg.Lane)
+	return !m.cfg.Keyed || !m.hasFreeSlot() || !l.usage().admits(extent, m.cfg.Lane)
 }
 
 func (m *Machine[K, T]) accept(l *Lane[K, T], g *Group[T], how Manner[K, T]) {
+	if m.cfg.Store != nil { // Commit does the rest.
+		m.hold(l, g.extent())
+		m.reserved += len(g.Items)
+		return
+	}
 	first := l.tail()
 	l.push(g, m.cfg.Batch, m.now, &m.load, &m.storage)
 	if m.cfg.Overflow == DropOldest && len(g.Items) > 0 {

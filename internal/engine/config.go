@@ -20,7 +20,7 @@ const Never Time = math.MaxInt64
 const NoTimeout time.Duration = math.MaxInt64
 
 // After returns t+d, or Never if that overflows.
-func After(t Time, d time.Duration) Time { return t + min(Time(d), Never-t) }
+func After(t Time, d time.Duration) Time { return t + min(Time(d), Never-max(t, 0)) }
 
 // Overflow says what an add does to a full backlog.
 type Overflow int
@@ -69,6 +69,11 @@ type Config[K comparable, T any] struct {
 
 	// Callers is set if each item has a caller who waits for its answer.
 	Callers Callers[T]
+
+	// Store is set if the items are references to what it holds: see store.go.
+	// Adds must then come with their sizes, Overflow must be Block, and Sized false.
+	Store    Store[K, T]
+	MaxLanes int // that may have items in it
 
 	// Blame says in an error which key it concerns. It is needed if Keyed.
 	Blame func(key K, err error) error

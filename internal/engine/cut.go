@@ -5,6 +5,9 @@ package engine
 // its items came.
 func (m *Machine[K, T]) cut(l *Lane[K, T], limit Limit, p *part[T]) (bytes int) {
 	p.first, p.era = l.head, l.frontEra(m.era)
+	if l.stock != nil {
+		return m.cutFromShelf(l, limit, p)
+	}
 	if l.frontChunkIsBatch(limit) {
 		p.items, bytes = l.takeFrontChunk()
 		m.load.remove(len(p.items), bytes)

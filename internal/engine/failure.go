@@ -13,6 +13,10 @@ type Failure struct {
 	Refusal error  // the causes of those that failed permanently
 	Split   bool   // one item may be at fault; there is one fate then
 	After   time.Duration
+
+	// Unsent means that the handler was not called. Fates then has an error for
+	// each item that is unreadable, or is empty if the Store as a whole has failed.
+	Unsent bool
 }
 
 // A Fate is what an attempt did with one item.
@@ -46,6 +50,7 @@ type history[T any] struct {
 	failedIn era  // when the last of those ended
 	resting  bool // between rounds
 	halted   bool
+	unsent   bool // the last attempt did not reach the handler
 }
 
 func (f *Flight[K, T]) remember() {
@@ -165,7 +170,7 @@ func (m *Machine[K, T]) applyFates(f *Flight[K, T], failure *Failure) *Notice[K,
 		m.backOff(f, f.Attempt)
 		return n
 	}
-	m.endRound(f)
+	m.endRound(f, policy == Halt)
 	if n != nil {
 		n.Kept = len(kept.items)
 	}
@@ -191,8 +196,11 @@ func (m *Machine[K, T]) proceed(f *Flight[K, T]) {
 
 // prepareRetry chooses the items of f's next attempt.
 func (m *Machine[K, T]) prepareRetry(f *Flight[K, T]) {
-	m.stats.Retries++
-	f.Retry, f.resting = true, false
+	if !f.unsent {
+		m.stats.Retries++
+		f.Retry = true
+	}
+	f.resting, f.unsent = false, false
 	if len(f.current.items) == 0 {
 		m.choosePiece(f)
 	}
@@ -214,12 +222,12 @@ func pop[E any](stack *[]E) (e E) {
 }
 
 // endRound keeps or halts a parked flight that has used its attempts.
-func (m *Machine[K, T]) endRound(f *Flight[K, T]) {
+func (m *Machine[K, T]) endRound(f *Flight[K, T], halt bool) {
 	l := f.lane
 	f.rounds++
 	f.Attempt, f.tries, f.failedIn, f.resting = 0, 0, m.era, true
 	switch {
-	case m.cfg.OnFailure == Halt:
+	case halt:
 		f.halted = true
 		if l.halted == nil {
 			l.halted = f.err

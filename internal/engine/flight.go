@@ -15,6 +15,7 @@ type Flight[K comparable, T any] struct {
 	Retry    bool // the handler has seen these items before
 	Since    Time // when the batch's first item was accepted
 	Deadline Time // of this attempt, or Never
+	Pressing bool // with a Store: something is waiting for this attempt to end
 
 	// Interrupter is set by the caller after Next. It becomes nil when it is handed
 	// back through Ready.
@@ -71,6 +72,7 @@ func (m *Machine[K, T]) Next(now Time) *Flight[K, T] {
 		m.runQueue.Remove(&f.inQueue)
 		m.beginAttempt(f)
 		m.watchAttempt(f)
+		f.Pressing = m.cfg.Store != nil && (f.lane.items > 0 || m.othersWait(f.lane))
 		m.stirred = true
 	}
 	return f
@@ -121,11 +123,15 @@ func (m *Machine[K, T]) Finish(f *Flight[K, T], failure *Failure, now Time) (n *
 	if l == nil { // Abort has written it off.
 		return nil
 	}
-	m.endAttempt(f, failure == nil || failure.deliversAny())
-	if failure == nil {
+	switch {
+	case failure == nil:
+		m.endAttempt(f, true)
 		m.deliver(l, f.attempted())
 		m.proceed(f)
-	} else {
+	case failure.Unsent:
+		n = m.failToLoad(f, failure)
+	default:
+		m.endAttempt(f, failure.deliversAny())
 		n = m.fail(f, failure)
 	}
 	if n != nil {
@@ -177,10 +183,10 @@ func (m *Machine[K, T]) unload(f *Flight[K, T]) {
 
 // park takes f's slot away. As many parked flights as there are slots come free.
 // Any more count against the shared limit, or each new key with a failing
-// destination would add a batch to memory.
+// destination would add a batch to memory. With a Store, they all count anyway.
 func (m *Machine[K, T]) park(f *Flight[K, T]) {
 	f.phase = parked
-	if m.uncharged < m.cfg.Slots || !m.cfg.Keyed {
+	if m.uncharged < m.cfg.Slots || !m.cfg.Keyed || m.cfg.Store != nil {
 		m.uncharged++
 		return
 	}

@@ -44,7 +44,7 @@ func (m *Machine[K, T]) reviewHealth(l *Lane[K, T]) {
 	slowAsUsual := l.record.slow && !l.record.failed
 	unwell := l.record.failed || l.halted != nil || l.stalled && !slowAsUsual
 	if m.cfg.Keyed && holdsItems && unwell {
-		now, share = failing, l.load
+		now, share = failing, *l.usage()
 		if f != nil {
 			share.add(f.charge.Items, f.charge.Bytes)
 		}

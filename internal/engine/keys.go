@@ -40,6 +40,9 @@ func (m *Machine[K, T]) keyedLane(key K) *Lane[K, T] {
 	case l == nil:
 		if l = index.spares.Get(); l == nil {
 			l = new(Lane[K, T])
+			if m.cfg.Store != nil {
+				l.stock = new(stock)
+			}
 		}
 		if index.byKey == nil {
 			index.byKey = make(map[K]*Lane[K, T])

@@ -9,6 +9,7 @@ type Lane[K comparable, T any] struct {
 	allowance Limit // for the open chunk; see append.go
 	backlog[T]
 
+	stock       *stock // nil without a Store
 	key         K
 	halted      error  // the cause, while the lane is halted
 	pausedUntil Time   // no attempt starts before; from RetryAfter
@@ -47,7 +48,7 @@ func (m *Machine[K, T]) review(l *Lane[K, T]) {
 	}
 	m.reviewSchedule(l)
 	first := l.blocked.Front()
-	m.starved[l.health].Set(l, &l.inStarved, first != nil && l.admits(first.extent, m.cfg.Lane))
+	m.starved[l.health].Set(l, &l.inStarved, first != nil && l.usage().admits(first.extent, m.cfg.Lane))
 	if l.deliveries.Len()+l.spoiled.Len() > 0 {
 		m.reviewDeliveries(l)
 	}
@@ -66,6 +67,6 @@ func (m *Machine[K, T]) reviewAge(l *Lane[K, T]) {
 }
 
 func (l *Lane[K, T]) idle() bool {
-	return l.items == 0 && l.flights.Len() == 0 && l.running == 0 && l.halted == nil && l.returning == 0 &&
+	return l.usage().items == 0 && l.flights.Len() == 0 && l.running == 0 && l.halted == nil && l.returning == 0 &&
 		l.blocked.Len() == 0 && l.notices.Len() == 0 && l.flushes.Len() == 0
 }

@@ -184,7 +184,7 @@ func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bo
 		g.awaitedBy = m.latestFlush(l)
 	}
 	switch {
-	case m.cfg.DropHook || len(lost.unheard.items) == 0:
+	case m.cfg.DropHook || m.cfg.Store != nil || len(lost.unheard.items) == 0:
 	case awaited:
 		g.keep(unclaimed[T]{part: lost.unheard, from: lost.unheard.era})
 	case !heard:

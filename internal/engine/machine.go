@@ -34,6 +34,7 @@ type Machine[K comparable, T any] struct {
 	schedule[K, T]
 	flushing[K, T]
 	losses[T]
+	storing
 
 	notices     int // posted and not yet Noticed
 	lastNotice  uint64
@@ -54,6 +55,9 @@ func (m *Machine[K, T]) Init(cfg Config[K, T]) {
 	m.applyLimits()
 	m.storage.maxSpares = cfg.Spares
 	m.only.sized = cfg.Sized
+	if cfg.Store != nil {
+		m.only.stock = new(stock)
+	}
 	if !cfg.Keyed {
 		m.lanes.active.Push(&m.only, &m.only.inIndex)
 	}

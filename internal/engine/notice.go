@@ -13,6 +13,7 @@ type Notice[K comparable, T any] struct {
 	Failure error         // of a round that no flush was waiting for
 	Kept    int           // items that the round left under way
 	Overdue time.Duration // if not zero, an attempt has run for this long
+	Trouble error         // of the Store; Lost counts the items that it has cost
 
 	Lost    int   // items given up that no caller has heard of
 	Items   []T   // under DropHook, the undelivered items

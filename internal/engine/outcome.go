@@ -130,7 +130,7 @@ func (m *Machine[K, T]) decide(fl *Flush[K, T], lanes *container.List[Lane[K, T]
 // tally counts what l has given up, and what it still holds of all that fl covers.
 func (m *Machine[K, T]) tally(l *Lane[K, T], fl *Flush[K, T]) Tally {
 	var sum loss
-	grounds := grounds{failures: l.failures, halted: l.halted != nil && fl != m.closing}
+	grounds := grounds{failures: l.failures, halted: l.halted != nil && (fl != m.closing || m.cfg.Store != nil)}
 	if l.ledger != nil {
 		sum = l.ledger.since(fl.era)
 		grounds.lost = sum.count
@@ -151,6 +151,9 @@ func (m *Machine[K, T]) tally(l *Lane[K, T], fl *Flush[K, T]) Tally {
 	}
 	if grounds != l.blamedOn || !m.cfg.Keyed { // With several flights, equal grounds may mean different ones.
 		l.blamed, l.blamedOn = m.laneError(l, fl, grounds.halted), grounds
+	}
+	if n := l.waitingInDoubt(); n > 0 {
+		sum.inDoubt = sum.count + n
 	}
 	return Tally{sum.count + l.coveredBy(fl.era), sum.inDoubt, l.blamed}
 }

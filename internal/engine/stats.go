@@ -12,7 +12,7 @@ func (m *Machine[K, T]) Stats() Stats {
 	m.countAppended()
 	stats := m.stats
 	stats.Accepted = m.accepted
-	stats.Queued = int64(m.load.items - m.chargedLoad.items)
+	stats.Queued = int64(m.load.items - m.chargedLoad.items + m.left)
 	return stats
 }
 
@@ -41,6 +41,12 @@ func (m *Machine[K, T]) Oldest() Time {
 // was waiting for.
 func (m *Machine[K, T]) settle(l *Lane[K, T], counter *int64, p *part[T], err error, unheard *part[T]) {
 	*counter += int64(len(p.items))
+	if m.cfg.Store != nil {
+		m.release(l, p.items)
+		if err == nil || !m.cfg.DropHook { // Otherwise the callback has yet to read them.
+			m.cfg.Store.Remove(l.key, p.items)
+		}
+	}
 	if m.cfg.Callers != nil {
 		l.returning += m.cfg.Callers.Settled(p.items, err, p.inDoubt)
 	}

@@ -25,7 +25,8 @@ func (m *Machine[K, T]) Close(fl *Flush[K, T], persist bool, now Time) {
 
 // Abort gives up all that is left for the given reason, and ends the flush of
 // Close. Attempts that are still running no longer count. It returns how many
-// items it gave up, and under DropHook the notices for them.
+// items it gave up, and under DropHook the notices for them. With a Store there
+// are none, since that keeps them.
 func (m *Machine[K, T]) Abort(reason error, now Time) (abandoned int, notices []*Notice[K, T]) {
 	m.begin(now)
 	// Earlier flushes answer only for what they cover, so they count it before
@@ -41,9 +42,14 @@ func (m *Machine[K, T]) Abort(reason error, now Time) (abandoned int, notices []
 	}
 
 	before := m.failures.Abandoned
-	for l := range m.lanes.active.All() {
-		if n := m.abortLane(l, reason); n != nil {
-			notices = append(notices, n)
+	m.lastOutcome = nil
+	if m.cfg.Store != nil {
+		m.leaveAll(reason)
+	} else {
+		for l := range m.lanes.active.All() {
+			if n := m.abortLane(l, reason); n != nil {
+				notices = append(notices, n)
+			}
 		}
 	}
 	for i, fl := range earlier {
@@ -54,11 +60,27 @@ func (m *Machine[K, T]) Abort(reason error, now Time) (abandoned int, notices []
 			fl.Err = cause.Chain(reason, fl.Err)
 		}
 	}
-	m.lastOutcome = nil
-	m.decide(m.closing, &m.lanes.active)
-	m.takeItems(m.closing, &m.lanes.active)
+	if !m.closing.decided {
+		m.decide(m.closing, &m.lanes.active)
+		m.takeItems(m.closing, &m.lanes.active)
+	}
 	m.each(nil, func(l *Lane[K, T]) { l.pausedUntil = 0 })
 	return int(m.failures.Abandoned - before), notices
+}
+
+// leaveAll ends the flush of Close as things stand, and leaves the items to the Store.
+func (m *Machine[K, T]) leaveAll(reason error) {
+	fl := m.closing
+	m.decide(fl, &m.lanes.active)
+	for l := range m.lanes.active.All() {
+		m.leaveInStore(l)
+	}
+	if m.left > 0 {
+		fl.Err = cause.Chain(reason, fl.Err)
+		for i := range fl.Reports {
+			fl.Reports[i].Err = cause.Chain(reason, fl.Reports[i].Err)
+		}
+	}
 }
 
 func (m *Machine[K, T]) abortLane(l *Lane[K, T], reason error) (n *Notice[K, T]) {

@@ -148,7 +148,7 @@ func (m *Machine[K, T]) awaitEvidence(f *Flight[K, T]) *Notice[K, T] {
 		m.land(f)
 		return m.report(l, era, failure, lost)
 	}
-	m.endRound(f)
+	m.endRound(f, false)
 	m.offerProbe(f)
 	n := m.report(l, era, failure, casualties[T]{})
 	if n != nil {
@@ -176,7 +176,8 @@ func (m *Machine[K, T]) wantsProbe(l *Lane[K, T]) bool {
 }
 
 func (m *Machine[K, T]) prepareProbe(f *Flight[K, T]) {
-	f.probed.add(1, m.takeOff(f.lane, Limit{1, Unlimited}, &f.current.part))
+	bytes := m.takeOff(f.lane, Limit{1, Unlimited}, &f.current.part)
+	f.probed.add(len(f.current.items), bytes) // A repeat from a Store goes whole.
 	f.role, f.accused, f.resting = probe, false, false
 	f.Items, f.Attempt, f.Retry = slices.Clip(f.current.items), 0, false
 }

@@ -80,7 +80,9 @@ func (m *Machine[K, T]) answer(w *Waiter[K, T], err error) {
 // refuseBlocked turns away the adds that wait for a closed or halted lane.
 func (m *Machine[K, T]) refuseBlocked(l *Lane[K, T]) {
 	for w := range l.blocked.All() {
-		m.answer(w, m.refusal(l))
+		if err := m.refusal(l); err != nil {
+			m.answer(w, err)
+		}
 	}
 }
 

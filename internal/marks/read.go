@@ -36,6 +36,18 @@ type Partial struct {
 // that does so belongs to package sheaf, which this one cannot import.
 type PartialFinder func(err error) (errs map[int]error, ok bool)
 
+// FindPartial is the PartialFinder for that type.
+func FindPartial[E ~struct{ Errs map[int]error }, P interface {
+	*E
+	error
+}](err error) (errs map[int]error, ok bool) {
+	partial, ok := err.(P) //nolint:errorlint // The caller does the unwrapping.
+	if partial == nil {
+		return nil, ok
+	}
+	return struct{ Errs map[int]error }(*partial).Errs, true
+}
+
 // Read returns the marks in err, apart from partial failures. It runs user code.
 func Read(err error) Reading { return ReadWith(nil, err) }
 

@@ -45,7 +45,8 @@ func (a *Asker[In, Out]) Init(settings Settings, handler func(context.Context, [
 	a.sizeOf = hooks.SizeOf
 	a.supply = resultSupply[Out]{owner: resultOwner{&a.mu, &a.node}, batchSize: cfg.Batch.Items}
 	a.onIdle = a.supply.release
-	a.start(cfg, settings, own)
+	a.prepare(cfg, settings, own)
+	a.watch()
 	return nil
 }
 

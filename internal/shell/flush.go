@@ -22,6 +22,7 @@ type Outcome[K comparable, T any] struct {
 type closure[K comparable, T any] struct {
 	done    chan struct{}
 	reports []engine.Report[K]
+	err     error // from closing the store
 }
 
 // Flush waits for the items of key, or for all items if key is nil.
@@ -48,6 +49,9 @@ func (s *Shell[K, T]) Flush(ctx context.Context, key *K) Outcome[K, T] {
 		if abandoned {
 			stopped = cause.Ended(ctx)
 		}
+	}
+	if stopped == nil && s.hooks.Store != nil {
+		stopped = s.syncStore()
 	}
 	return Outcome[K, T]{fl.Outcome, stopped}
 }
@@ -89,6 +93,10 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 		defer caller.endWait(&s.node)
 	}
 	_, persist := ctx.Deadline()
+	var ended error
+	if ctx.Err() != nil {
+		ended = cause.Ended(ctx)
+	}
 	fl := &engine.Flush[K, T]{Signal: engine.NewSignal()}
 	now := s.lock()
 	if c := s.closure; c != nil {
@@ -98,15 +106,21 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 	c := &closure[K, T]{done: make(chan struct{})}
 	defer close(c.done)
 	s.closure = c
+	if s.hooks.Store != nil {
+		now = s.seal(now)
+	}
 	s.machine.Close(fl, persist, now)
-	s.unlock()
 
-	reason := cause.ErrClosed
-	if !cause.Await(ctx, fl.C) {
-		reason = cause.Chain(cause.ErrClosed, cause.Ended(ctx))
+	// With no time left the lock is kept, so that no worker takes up a batch.
+	if ended == nil {
+		s.unlock()
+		if !cause.Await(ctx, fl.C) {
+			ended = cause.Ended(ctx)
+		}
+		now = s.lock()
 	}
 	noticed := engine.NewSignal()
-	abandoned, notices := s.machine.Abort(reason, s.lock())
+	abandoned, notices := s.machine.Abort(cause.Chain(cause.ErrClosed, ended), now)
 	s.machine.AwaitNotices(&noticed)
 	cancelers := s.lifelines.cancelers()
 	s.unlock()
@@ -120,11 +134,14 @@ func (s *Shell[K, T]) Close(ctx context.Context) Outcome[K, T] {
 	if abandoned > 0 && s.hooks.OnDrop == nil { // The error of a deferred Close is seldom read.
 		s.journal.Log(journal.Entry{Level: slog.LevelError, Message: "items left undelivered at Close", Count: abandoned, Err: fl.Err})
 	}
+	if s.hooks.Store != nil {
+		c.err = s.hooks.Store.Close()
+	}
 	if s.unwatch != nil {
 		s.journal.Call("the Observer", s.unwatch)
 	}
 	s.journal.Drain()
-	outcome := Outcome[K, T]{Outcome: fl.Outcome}
+	outcome := Outcome[K, T]{fl.Outcome, c.err}
 	fl.Handbacks = nil // The machine keeps fl, and must not keep the items.
 	return outcome
 }
@@ -134,6 +151,7 @@ func (c *closure[K, T]) wait(ctx context.Context, key *K) (o Outcome[K, T]) {
 	if !cause.Await(ctx, c.done) {
 		return Outcome[K, T]{Stopped: cause.Ended(ctx)}
 	}
+	o.Stopped = c.err
 	o.Tally = engine.Sum(slices.DeleteFunc(slices.Clone(c.reports), func(r engine.Report[K]) bool {
 		return key != nil && r.Key != *key && !r.Keyless
 	}))

@@ -32,7 +32,7 @@ func (s *Shell[K, T]) notify(n *engine.Notice[K, T], run func(func())) {
 		}
 		run(func() { s.journal.Report(ctx, onError, e) })
 	}
-	if n.Lost > 0 {
+	if n.Lost > 0 && n.Trouble == nil {
 		e := s.entry(slog.LevelError, "items given up", n.Key, n.Cause)
 		e.Count = n.Lost
 		s.journal.Log(e)
@@ -53,6 +53,10 @@ func (s *Shell[K, T]) failureEntry(n *engine.Notice[K, T]) (e journal.Entry, wor
 	case n.Overdue > 0:
 		err := fmt.Errorf("%w: the handler has not returned after %v", cause.ErrSlow, n.Overdue)
 		return s.entry(slog.LevelWarn, "an attempt is overdue", n.Key, err), true
+	case n.Trouble != nil:
+		e = s.entry(slog.LevelError, "trouble with the file", n.Key, n.Trouble)
+		e.Count = n.Lost
+		return e, true
 	case n.Failure == nil:
 		return e, false
 	case n.Kept > 0:

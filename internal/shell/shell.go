@@ -18,14 +18,20 @@ import (
 // Unkeyed is the key of a shell that has no keys.
 type Unkeyed struct{}
 
-// Hooks are the code that a shell runs. All but Send and Partial may be nil.
+// A Handler makes one attempt at a batch.
+type Handler[K comparable, T any] func(ctx context.Context, key K, batch []T) error
+
+// Hooks are the code that a shell runs. All may be nil but Partial, and Send or Store.
 type Hooks[K comparable, T any] struct {
-	Send    func(ctx context.Context, key K, batch []T) error
+	Send    Handler[K, T]
 	SizeOf  func(T) int
 	OnError func(ctx context.Context, key K, err error)
 
 	// OnDrop gets items that were given up, with their tally, or shed, with none.
 	OnDrop func(ctx context.Context, key K, items []T, lost *engine.Tally)
+
+	// Store is set if the items are references to what it holds. Send is then nil.
+	Store Store[K, T]
 
 	Observer Observer
 	Partial  marks.PartialFinder
@@ -68,12 +74,13 @@ type Shell[K comparable, T any] struct {
 func (s *Shell[K, T]) Init(settings Settings, hooks Hooks[K, T]) error {
 	cfg, err := resolve(settings, &hooks)
 	if err == nil {
-		s.start(cfg, settings, hooks)
+		s.prepare(cfg, settings, hooks)
+		s.watch()
 	}
 	return err
 }
 
-func (s *Shell[K, T]) start(cfg engine.Config[K, T], settings Settings, hooks Hooks[K, T]) {
+func (s *Shell[K, T]) prepare(cfg engine.Config[K, T], settings Settings, hooks Hooks[K, T]) {
 	s.hooks, s.policy = hooks, cfg.Retry
 	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
 	s.answers = cfg.Callers != nil
@@ -93,7 +100,11 @@ func (s *Shell[K, T]) start(cfg engine.Config[K, T], settings Settings, hooks Ho
 	}
 
 	s.machine.Init(cfg)
-	if observer := hooks.Observer; observer != nil {
+}
+
+// watch shows the shell to its observer.
+func (s *Shell[K, T]) watch() {
+	if observer := s.hooks.Observer; observer != nil {
 		s.journal.Call("the Observer", func() { s.unwatch = observer.Watch(s.snapshot) })
 	}
 }

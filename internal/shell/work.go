@@ -50,6 +50,13 @@ func (s *Shell[K, T]) takeOver(f *engine.Flight[K, T], line *lifeline) {
 // new goroutine, and to grow its stack would double the cost of a lone call.
 func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine.Failure {
 	defer call.over.Store(true)
+	send := s.hooks.Send
+	if send == nil {
+		var failure *engine.Failure
+		if send, failure = s.load(call, f); failure != nil {
+			return failure
+		}
+	}
 	var ctx context.Context = call
 	if s.timeout > 0 {
 		var stop context.CancelFunc
@@ -58,9 +65,9 @@ func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine
 	}
 	var err error
 	if s.hooks.Observer == nil {
-		err = s.send(ctx, f)
+		err = s.send(ctx, f, send)
 	} else {
-		err = s.sendObserved(ctx, f)
+		err = s.sendObserved(ctx, f, send)
 	}
 	if err == nil {
 		return nil
@@ -68,10 +75,10 @@ func (s *Shell[K, T]) attempt(call *callContext, f *engine.Flight[K, T]) *engine
 	return s.judge(ctx, f, err)
 }
 
-func (s *Shell[K, T]) send(ctx context.Context, f *engine.Flight[K, T]) error {
+func (s *Shell[K, T]) send(ctx context.Context, f *engine.Flight[K, T], handler Handler[K, T]) error {
 	var returned error
 	if panicked := cause.Protect(func() error {
-		returned = s.hooks.Send(ctx, f.Key, f.Items)
+		returned = handler(ctx, f.Key, f.Items)
 		return nil
 	}); panicked != nil {
 		s.logPanic(f.Key, panicked)

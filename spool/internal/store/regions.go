@@ -1,0 +1,175 @@
+package store
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// A record that is done may share its segment with one that waits for days. To
+// rewrite the segment for each would multiply the writes by the records in it. So
+// a record is only marked, and a region of the log is swept once half of it is.
+// That costs at most one more write of each record, and at most doubles the log.
+
+// regionBytes is how large a region grows, and so bounds the work of one sweep.
+const regionBytes = 256 << 10
+
+// A region is whole segments, from its first record up to that of the next region.
+type region struct {
+	first     uint64
+	bytes     int       // of its frames
+	doneBytes int       // of those that are marked
+	marks     packedSet // their numbers
+	due       bool
+}
+
+// regions has those of a log, in order.
+type regions struct {
+	all   []*region
+	due   []*region // for a sweep
+	empty int       // how many of all have no frames left
+
+	bytes     int64 // of all frames
+	marked    int   // regions with marks
+	markBytes int   // the size of those marks
+}
+
+// of returns the region of a record that is in the log, and where that region ends.
+func (rs *regions) of(number uint64) (r *region, end uint64) {
+	next := sort.Search(len(rs.all), func(i int) bool { return rs.all[i].first > number })
+	if next == len(rs.all) {
+		return rs.all[next-1], math.MaxUint64
+	}
+	return rs.all[next-1], rs.all[next].first
+}
+
+// extend counts a segment that is now the last in the log, and is not empty.
+func (rs *regions) extend(segment Ref) {
+	if n := len(rs.all); n == 0 || rs.all[n-1].bytes >= regionBytes {
+		rs.all = append(rs.all, &region{first: segment.Number})
+	} else if rs.all[n-1].bytes == 0 {
+		rs.empty--
+	}
+	rs.all[len(rs.all)-1].bytes += segment.Bytes
+	rs.bytes += int64(segment.Bytes)
+}
+
+func (rs *regions) markDone(refs []Ref) {
+	for len(refs) > 0 {
+		r, end := rs.of(refs[0].Number)
+		n := 1
+		for n < len(refs) && refs[n].Number == refs[n-1].Number+1 && refs[n].Number < end {
+			n++
+		}
+		rs.mark(r, Span{refs[0].Number, refs[n-1].Number + 1}, BytesOf(refs[:n]))
+		refs = refs[n:]
+	}
+}
+
+func (rs *regions) mark(r *region, span Span, bytes int) {
+	before := len(r.marks.data)
+	if before == 0 {
+		rs.marked++
+	}
+	r.marks.add(span)
+	rs.markBytes += len(r.marks.data) - before
+	r.doneBytes += bytes
+	if !r.due && r.doneBytes >= r.bytes-r.doneBytes {
+		r.due, rs.due = true, append(rs.due, r)
+	}
+}
+
+// marks returns the packed marks that are left after the given sweeps.
+func (rs *regions) marks(swept []*region) (all [][]byte) {
+	gone := make(map[*region]bool, len(swept))
+	for _, r := range swept {
+		gone[r] = true
+	}
+	for _, r := range rs.all {
+		if len(r.marks.data) > 0 && !gone[r] {
+			all = append(all, r.marks.data)
+		}
+	}
+	return all
+}
+
+// An effort says which regions a commit sweeps.
+type effort int
+
+const (
+	sweepNone  effort = iota
+	sweepEmpty        // only one that is all done, which takes the fewest free pages
+	sweepAny
+)
+
+// sweep removes the marked frames of regions that are due, and returns those
+// regions. The caller passes them to forget once that is committed.
+func (rs *regions) sweep(log *bolt.Bucket, effort effort) (swept []*region, err error) {
+	const mostRewritten, mostRegions = 1 << 20, 256 // Adds are waiting for this commit.
+	var changes []change
+	rewritten := 0
+	for _, r := range rs.due {
+		if effort == sweepAny || effort == sweepEmpty && r.doneBytes == r.bytes && swept == nil {
+			swept, changes = append(swept, r), planSweep(changes, log, unpack(r.marks.data))
+			rewritten += min(r.bytes-r.doneBytes, regionBytes)
+		}
+		if rewritten >= mostRewritten || len(swept) == mostRegions {
+			break
+		}
+	}
+	for _, c := range changes {
+		// Only a Delete makes bbolt merge pages that have become small.
+		if err := log.Delete(c.key); err != nil {
+			return nil, err
+		}
+		if len(c.rest) > 0 {
+			if err := log.Put(c.key, c.rest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return swept, nil
+}
+
+// A change leaves only the rest of a segment.
+type change struct{ key, rest []byte }
+
+// planSweep appends the changes that remove the frames in done. It goes by what
+// the frames say of themselves, so a damaged key cannot cost a neighbour's records.
+func planSweep(changes []change, log *bolt.Bucket, done Set) []change {
+	cursor, end := log.Cursor(), done.end()
+	for key, segment := seek(cursor, done[0][0]); len(key) == segmentKeySize && firstOf(key) < end; key, segment = cursor.Next() {
+		var rest []byte
+		changed := false
+		for _, f := range frames(key, segment) {
+			if done.Has(f.number) {
+				changed = true
+			} else {
+				rest = append(rest, f.raw...)
+			}
+		}
+		if changed {
+			changes = append(changes, change{key, rest})
+		}
+	}
+	return changes
+}
+
+// forget takes note that a sweep has been committed.
+func (rs *regions) forget(swept []*region) {
+	for _, r := range swept {
+		rs.bytes -= int64(r.doneBytes)
+		rs.markBytes -= len(r.marks.data)
+		rs.marked--
+		*r = region{first: r.first, bytes: r.bytes - r.doneBytes}
+		if r.bytes == 0 {
+			rs.empty++
+		}
+	}
+	rs.due = slices.DeleteFunc(rs.due, func(r *region) bool { return !r.due })
+	if rs.empty > len(rs.all)/2 { // One by one, a long drain would take quadratic time.
+		rs.all, rs.empty = slices.DeleteFunc(rs.all, func(r *region) bool { return r.bytes == 0 }), 0
+	}
+}
