@@ -102,7 +102,7 @@ func (r *restorer[K]) take(found *store.Found) {
 
 // add stores items under a key, of which storedKey is the encoding or nil.
 func (q *queue[K, T]) add(ctx context.Context, key K, storedKey []byte, items []T) error {
-	a := &addition[K]{key: key, Add: store.Add{Key: storedKey}}
+	a := newAddition(key, storedKey, len(items))
 	if err := q.encode(&a.Add, items); err != nil {
 		return q.shell.Refuse(len(items), err)
 	}
@@ -120,7 +120,6 @@ func (q *queue[K, T]) encode(add *store.Add, items []T) error {
 	}
 	framing := store.Framing(add.Key)
 	limit := min(q.cfg.MaxBytes, min(q.cfg.MaxQueuedBytes, store.MaxFrame)-framing)
-	add.Records, add.Refs = make([][]byte, len(items)), make([]store.Ref, len(items))
 	for i, item := range items {
 		record, err := q.cfg.Encode(item)
 		if err != nil {

@@ -22,6 +22,8 @@ type writer[K comparable] struct {
 	// Each request is an add, or nil for the news alone. Its answer is the disk's
 	// error: as the handler's own, that would be taken to leave the add in doubt.
 	commits *sheaf.Batcher[*addition[K], error]
+	adds    []*store.Add
+	runs    []engine.Run[K, store.Ref]
 
 	shrinkTimer *time.Timer // runs while the file is bloated
 	shrinkWait  time.Duration
@@ -32,6 +34,18 @@ type writer[K comparable] struct {
 type addition[K comparable] struct {
 	store.Add
 	key K
+
+	// Most adds have one item, and with these need no other allocation.
+	record [1][]byte
+	ref    [1]store.Ref
+}
+
+func newAddition[K comparable](key K, storedKey []byte, items int) *addition[K] {
+	a := &addition[K]{key: key}
+	if a.Key, a.Records, a.Refs = storedKey, a.record[:], a.ref[:]; items != 1 {
+		a.Records, a.Refs = make([][]byte, items), make([]store.Ref, items)
+	}
+	return a
 }
 
 const (
@@ -47,7 +61,7 @@ func (w *writer[K]) start(file *store.File, owner *shell.Shell[K, store.Ref]) (e
 	w.file, w.owner, w.shrinkWait = file, owner, firstShrinkWait
 	w.commits, err = sheaf.NewBatcher(w.commit, sheaf.Config[*addition[K]]{
 		MaxSize: sheaf.Unlimited, MaxWait: newsWait, Timeout: sheaf.NoTimeout,
-		MaxQueued: sheaf.Unlimited, // The owner bounds them.
+		ReuseBatches: true, MaxQueued: sheaf.Unlimited, // The owner bounds them.
 	})
 	if file.Bloated() {
 		w.commitSoon()
@@ -85,7 +99,12 @@ func (w *writer[K]) beginCommit(pressing bool) (wait func() error) {
 }
 
 func (w *writer[K]) commit(_ context.Context, requests []*addition[K]) ([]error, error) {
-	adds, runs := make([]*store.Add, 0, len(requests)), make([]engine.Run[K, store.Ref], 0, len(requests))
+	adds, runs := w.adds[:0], w.runs[:0]
+	defer func() { // They are kept for their memory, but must not keep the records.
+		clear(adds)
+		clear(runs)
+		w.adds, w.runs = adds, runs
+	}()
 	for _, a := range requests {
 		if a != nil {
 			adds = append(adds, &a.Add)
@@ -97,7 +116,7 @@ func (w *writer[K]) commit(_ context.Context, requests []*addition[K]) ([]error,
 	if len(adds) > 0 {
 		w.owner.Commit(runs, addErr == nil)
 		// On a full disk, delivery must go on without the new records, to make room.
-		if addErr != nil && len(adds) < len(requests) {
+		if addErr != nil {
 			newsErr = w.file.Commit(nil)
 		}
 	}

@@ -72,6 +72,9 @@ func (m *Machine[K, T]) Admit(key K, g *Group[T], how Manner[K, T], clock func()
 	if err == nil && !fits && m.jammed(l, extent) && m.overflowQuietly(l, g, how, a) {
 		return
 	}
+	if err == nil && fits && m.reserveQuietly(l, extent) {
+		return
+	}
 
 	m.begin(clock())
 	switch {
@@ -178,8 +181,7 @@ func (m *Machine[K, T]) jammed(l *Lane[K, T], extent Limit) bool {
 
 func (m *Machine[K, T]) accept(l *Lane[K, T], g *Group[T], how Manner[K, T]) {
 	if m.cfg.Store != nil { // Commit does the rest.
-		m.hold(l, g.extent())
-		m.reserved += len(g.Items)
+		m.reserve(l, g.extent())
 		return
 	}
 	first := l.tail()

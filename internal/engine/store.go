@@ -85,6 +85,21 @@ func (m *Machine[K, T]) hold(l *Lane[K, T], extent Limit) {
 	m.held.add(extent.Items, extent.Bytes)
 }
 
+func (m *Machine[K, T]) reserve(l *Lane[K, T], extent Limit) {
+	m.hold(l, extent)
+	m.reserved += extent.Items
+}
+
+// reserveQuietly admits an add that fits if that calls for no further step, and
+// reports whether it did. Commit reviews the lane soon enough.
+func (m *Machine[K, T]) reserveQuietly(l *Lane[K, T], extent Limit) bool {
+	if l.stock == nil || extent.Items == 0 || l.health == failing || l.blocked.Len() > 0 {
+		return false
+	}
+	m.reserve(l, extent)
+	return true
+}
+
 // release frees the room of items, of which there is at least one.
 func (m *Machine[K, T]) release(l *Lane[K, T], items []T) {
 	total := 0
@@ -113,7 +128,12 @@ func (m *Machine[K, T]) Commit(adds []Run[K, T], stored bool, now Time) {
 			m.Refuse(len(add.Items))
 			m.release(l, add.Items)
 		}
-		m.review(l)
+		// More items change nothing for a healthy lane that only waits for a slot.
+		if stored && l.health == healthy && (l.inReady.Linked() || l.running >= m.laneSlots) {
+			m.touched.Push(l, &l.inTouched)
+		} else {
+			m.review(l)
+		}
 	}
 	m.dispatch()
 	m.wakeAfterSeal()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -32,9 +33,16 @@ func (f *File) Commit(adds []*Add) error {
 	if len(adds) == 0 {
 		return f.commitNotes(false)
 	}
-	err := f.commit(adds, sweepAny, false)
+	err := f.commit(adds, f.effort(), false)
 	f.hasFailed = err != nil
 	return err
+}
+
+func (f *File) effort() effort {
+	if f.hasFailed { // The disk may be full.
+		return sweepUtmost
+	}
+	return sweepUsual
 }
 
 // Sweeping reports whether the last commit has left room to free for the next.
@@ -43,7 +51,7 @@ func (f *File) Sweeping() bool { return f.sweeping }
 // commitNotes must get through on a full disk, for delivery to go on and make room.
 // Sweeping takes free pages too, so it does less and less of that.
 func (f *File) commitNotes(closing bool) (err error) {
-	for _, effort := range []effort{sweepAny, sweepEmpty, sweepNone} {
+	for _, effort := range []effort{f.effort(), sweepLeast, sweepNone} {
 		if err = f.commit(nil, effort, closing); err == nil {
 			break
 		}
@@ -59,13 +67,13 @@ func (f *File) commit(adds []*Add, effort effort, closing bool) error {
 	f.sweeping = false
 	l := f.ledger
 	l.Live, l.Batches, l.Closed = l.Live-f.unsaved.doneCount, f.unsaved.batches, closing
-	var swept []*region
+	swept, more := f.regions.choose(effort)
 	var appended []Ref
 	var doneBytes int
 	err := f.write(func(tx *bolt.Tx) (err error) {
 		log := tx.Bucket(logBucket)
 		log.FillPercent = 1 // Keys only ever come at the end.
-		if swept, err = f.regions.sweep(log, effort); err != nil {
+		if err := sweep(log, swept); err != nil {
 			return err
 		}
 		l.Floor = l.Next
@@ -75,7 +83,7 @@ func (f *File) commit(adds []*Add, effort effort, closing bool) error {
 		if doneBytes, err = f.saveDone(tx, swept); err != nil {
 			return err
 		}
-		if appended, err = appendRecords(log, &l, adds); err != nil {
+		if appended, err = appendRecords(log, &l, adds, f.scratchFor(adds)); err != nil {
 			return err
 		}
 		return errors.Join(putClaims(tx, f.unsaved.claims), putLedger(tx, l))
@@ -84,7 +92,7 @@ func (f *File) commit(adds []*Add, effort effort, closing bool) error {
 		return err
 	}
 	f.regions.forget(swept)
-	f.sweeping = len(swept) > 0 && len(f.regions.due) > 0
+	f.sweeping = more
 	for _, segment := range appended {
 		f.regions.extend(segment)
 	}
@@ -146,7 +154,7 @@ func (f *File) takeNotes() {
 	f.mu.Unlock()
 
 	f.unsaved.doneCount += uint64(len(done))
-	for _, span := range NumbersOf(done) {
+	for span := range spans(done) {
 		f.unsaved.done.add(span)
 	}
 	f.regions.markDone(done)
@@ -172,13 +180,23 @@ func (f *File) saveDone(tx *bolt.Tx, swept []*region) (size int, err error) {
 	return size, putDone(tx, marks, true)
 }
 
-// appendRecords returns the first number and the size of each segment that it makes.
-func appendRecords(log *bolt.Bucket, l *ledger, adds []*Add) (segments []Ref, err error) {
+// scratchFor returns memory for the frames of adds. bbolt needs it only until the commit ends.
+func (f *File) scratchFor(adds []*Add) []byte {
 	size := 0
 	for _, add := range adds {
 		size += BytesOf(add.Refs)
 	}
-	segment, first, now := make([]byte, 0, size), l.Next, time.Now().UnixNano()
+	const mostKept = 1 << 20
+	if size > mostKept {
+		return make([]byte, 0, size)
+	}
+	f.scratch = slices.Grow(f.scratch, size)
+	return f.scratch
+}
+
+// appendRecords returns the first number and the size of each segment that it makes.
+func appendRecords(log *bolt.Bucket, l *ledger, adds []*Add, scratch []byte) (segments []Ref, err error) {
+	segment, first, now := scratch, l.Next, time.Now().UnixNano()
 	put := func() (err error) {
 		if len(segment) > 0 {
 			segments = append(segments, Ref{first, len(segment)})

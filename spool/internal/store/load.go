@@ -138,10 +138,7 @@ func (d *doneIndex) has(number uint64) bool {
 		}
 		d.current = d.current.normalized()
 	}
-	for len(d.current) > 0 && d.current[0][1] <= number {
-		d.current = d.current[1:]
-	}
-	return len(d.current) > 0 && d.current[0][0] <= number
+	return d.current.skipTo(number)
 }
 
 // A claimSorter gathers the records of each claim as they come in rising order, and

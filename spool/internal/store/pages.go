@@ -30,10 +30,10 @@ var native = binary.NativeEndian
 
 // A meta is one of the two pages that each describe the file after a commit.
 type meta struct {
-	_                                  [8]byte
-	PageSize, _                        uint32
-	Root, _, Freelist, Pages, CommitID uint64
-	Checksum                           uint64
+	pageSize       uint32
+	root, freelist uint64 // page numbers
+	pages          uint64 // how many are in use or free
+	commitID       uint64
 }
 
 var errNoMeta = fmt.Errorf("%w: both meta pages fail their checksums", ErrDamaged)
@@ -43,10 +43,11 @@ func readMeta(file io.ReaderAt, at int64) (m meta, ok bool) {
 	if _, err := file.ReadAt(data[:], at+pageHeader); err != nil {
 		return m, false
 	}
+	field := func(offset int) uint64 { return native.Uint64(data[offset:]) }
+	m = meta{pageSize: native.Uint32(data[8:]), root: field(16), freelist: field(32), pages: field(40), commitID: field(48)}
 	sum := fnv.New64a()
 	sum.Write(data[:56])
-	_, err := binary.Decode(data[:], native, &m)
-	return m, err == nil && m.Checksum == sum.Sum64() && m.PageSize >= 1<<10
+	return m, field(56) == sum.Sum64() && m.pageSize >= 1<<10
 }
 
 // readMetas returns the intact meta pages, the newer first.
@@ -55,12 +56,12 @@ func readMetas(file io.ReaderAt) (metas []meta) {
 		metas = append(metas, m)
 	}
 	for size := uint32(1 << 10); size <= 1<<16; size *= 2 { // The second lies one page in.
-		if m, ok := readMeta(file, int64(size)); ok && m.PageSize == size {
+		if m, ok := readMeta(file, int64(size)); ok && m.pageSize == size {
 			metas = append(metas, m)
 			break
 		}
 	}
-	if len(metas) == 2 && metas[1].CommitID > metas[0].CommitID {
+	if len(metas) == 2 && metas[1].commitID > metas[0].commitID {
 		slices.Reverse(metas)
 	}
 	return metas
@@ -119,11 +120,11 @@ func find(entries []entry, key []byte) entry {
 }
 
 func newWalker(file io.ReaderAt, fileSize int64, m meta) *walker {
-	w := &walker{window: window{file: file, least: 512}, pageSize: int64(m.PageSize)}
-	pages := min(m.Pages, uint64(fileSize/w.pageSize)+1)
+	w := &walker{window: window{file: file, least: 512}, pageSize: int64(m.pageSize)}
+	pages := min(m.pages, uint64(fileSize/w.pageSize)+1)
 	w.end = min(int64(pages)*w.pageSize, fileSize)
 	w.used, w.seen = make([]bool, pages), make([]bool, pages)
-	w.expect(uint64(w.end/w.pageSize) == m.Pages, w.end)
+	w.expect(uint64(w.end/w.pageSize) == m.pages, w.end)
 	return w
 }
 

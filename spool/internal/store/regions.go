@@ -10,8 +10,14 @@ import (
 
 // A record that is done may share its segment with one that waits for days. To
 // rewrite the segment for each would multiply the writes by the records in it. So
-// a record is only marked, and a region of the log is swept once half of it is.
-// That costs at most one more write of each record, and at most doubles the log.
+// a record is only marked, and the log is swept a region at a time.
+//
+// A region that is all done is swept at once, which rewrites nothing. One that is
+// half done is due, and is swept when half of the whole log is done too. So the log
+// is at most twice its live records, and sweeps write no more than adds do.
+
+// tolerated is how many bytes of done records are not worth rewriting anything for.
+const tolerated = 4 << 20
 
 // regionBytes is how large a region grows, and so bounds the work of one sweep.
 const regionBytes = 256 << 10
@@ -31,9 +37,9 @@ type regions struct {
 	due   []*region // for a sweep
 	empty int       // how many of all have no frames left
 
-	bytes     int64 // of all frames
-	marked    int   // regions with marks
-	markBytes int   // the size of those marks
+	liveBytes, doneBytes int64
+	marked               int // regions with marks
+	markBytes            int // the size of those marks
 }
 
 // of returns the region of a record that is in the log, and where that region ends.
@@ -53,7 +59,7 @@ func (rs *regions) extend(segment Ref) {
 		rs.empty--
 	}
 	rs.all[len(rs.all)-1].bytes += segment.Bytes
-	rs.bytes += int64(segment.Bytes)
+	rs.liveBytes += int64(segment.Bytes)
 }
 
 func (rs *regions) markDone(refs []Ref) {
@@ -76,6 +82,7 @@ func (rs *regions) mark(r *region, span Span, bytes int) {
 	r.marks.add(span)
 	rs.markBytes += len(r.marks.data) - before
 	r.doneBytes += bytes
+	rs.liveBytes, rs.doneBytes = rs.liveBytes-int64(bytes), rs.doneBytes+int64(bytes)
 	if !r.due && r.doneBytes >= r.bytes-r.doneBytes {
 		r.due, rs.due = true, append(rs.due, r)
 	}
@@ -99,38 +106,48 @@ func (rs *regions) marks(swept []*region) (all [][]byte) {
 type effort int
 
 const (
-	sweepNone  effort = iota
-	sweepEmpty        // only one that is all done, which takes the fewest free pages
-	sweepAny
+	sweepNone   effort = iota
+	sweepLeast         // only one that is all done, which takes the fewest free pages
+	sweepUsual         // as described above
+	sweepUtmost        // all that are due
 )
 
-// sweep removes the marked frames of regions that are due, and returns those
-// regions. The caller passes them to forget once that is committed.
-func (rs *regions) sweep(log *bolt.Bucket, effort effort) (swept []*region, err error) {
+// choose returns the regions to sweep in one commit, and whether it has left any for the next.
+func (rs *regions) choose(effort effort) (chosen []*region, more bool) {
 	const mostRewritten, mostRegions = 1 << 20, 256 // Adds are waiting for this commit.
-	var changes []change
-	rewritten := 0
+	excess, rewritten := rs.doneBytes-rs.liveBytes-tolerated, 0
 	for _, r := range rs.due {
-		if effort == sweepAny || effort == sweepEmpty && r.doneBytes == r.bytes && swept == nil {
-			swept, changes = append(swept, r), planSweep(changes, log, unpack(r.marks.data))
-			rewritten += min(r.bytes-r.doneBytes, regionBytes)
+		live := r.bytes - r.doneBytes
+		if effort == sweepNone || live > 0 && (effort == sweepLeast || effort == sweepUsual && excess <= 0) {
+			continue
 		}
-		if rewritten >= mostRewritten || len(swept) == mostRegions {
-			break
+		if rewritten >= mostRewritten || len(chosen) == mostRegions || effort == sweepLeast && chosen != nil {
+			return chosen, true
 		}
+		chosen, excess, rewritten = append(chosen, r), excess-int64(r.doneBytes), rewritten+live
+	}
+	return chosen, false
+}
+
+// sweep removes the marked frames of regions. The caller passes them to forget
+// once that is committed.
+func sweep(log *bolt.Bucket, chosen []*region) error {
+	var changes []change
+	for _, r := range chosen {
+		changes = planSweep(changes, log, unpack(r.marks.data), r.bytes-r.doneBytes)
 	}
 	for _, c := range changes {
 		// Only a Delete makes bbolt merge pages that have become small.
 		if err := log.Delete(c.key); err != nil {
-			return nil, err
+			return err
 		}
 		if len(c.rest) > 0 {
 			if err := log.Put(c.key, c.rest); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return swept, nil
+	return nil
 }
 
 // A change leaves only the rest of a segment.
@@ -138,21 +155,21 @@ type change struct{ key, rest []byte }
 
 // planSweep appends the changes that remove the frames in done. It goes by what
 // the frames say of themselves, so a damaged key cannot cost a neighbour's records.
-func planSweep(changes []change, log *bolt.Bucket, done Set) []change {
-	cursor, end := log.Cursor(), done.end()
-	for key, segment := seek(cursor, done[0][0]); len(key) == segmentKeySize && firstOf(key) < end; key, segment = cursor.Next() {
-		var rest []byte
-		changed := false
+func planSweep(changes []change, log *bolt.Bucket, done Set, liveBytes int) []change {
+	cursor, rest := log.Cursor(), make([]byte, 0, min(liveBytes, regionBytes))
+	for key, segment := seek(cursor, done[0][0]); len(key) == segmentKeySize && firstOf(key) < done.end(); key, segment = cursor.Next() {
+		marks, changed := done.from(firstOf(key)), false
 		for _, f := range frames(key, segment) {
-			if done.Has(f.number) {
+			if marks.skipTo(f.number) {
 				changed = true
 			} else {
 				rest = append(rest, f.raw...)
 			}
 		}
 		if changed {
-			changes = append(changes, change{key, rest})
+			changes, rest = append(changes, change{key, rest}), rest[len(rest):]
 		}
+		rest = rest[:0]
 	}
 	return changes
 }
@@ -160,7 +177,7 @@ func planSweep(changes []change, log *bolt.Bucket, done Set) []change {
 // forget takes note that a sweep has been committed.
 func (rs *regions) forget(swept []*region) {
 	for _, r := range swept {
-		rs.bytes -= int64(r.doneBytes)
+		rs.doneBytes -= int64(r.doneBytes)
 		rs.markBytes -= len(r.marks.data)
 		rs.marked--
 		*r = region{first: r.first, bytes: r.bytes - r.doneBytes}

@@ -102,14 +102,16 @@ func (d database) discard(path string) {
 // Bloated reports whether Shrink would give much space back, and be quick.
 func (f *File) Bloated() bool {
 	const worthwhile, quickToCopy = 1 << 20, 64 << 20
-	return canReplaceOpenFile && f.broken == nil && f.size >= worthwhile && f.regions.bytes <= min(f.size/8, quickToCopy)
+	return canReplaceOpenFile && f.broken == nil && f.size >= worthwhile && f.regions.liveBytes <= min(f.size/8, quickToCopy)
 }
 
 // Shrink replaces the file with one that has no free pages, and so nothing of the
 // records that were once in them.
 func (f *File) Shrink() error {
-	if err := f.commitNotes(false); err != nil {
-		return err
+	for more := true; more; more = f.sweeping {
+		if err := f.commit(nil, sweepUtmost, false); err != nil {
+			return err
+		}
 	}
 	b := books{ledger: f.ledger, done: f.regions.marks(nil), claims: map[int64]Set{}}
 	var fresh database

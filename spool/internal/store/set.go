@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
 	"slices"
 	"sort"
 )
@@ -15,14 +16,21 @@ type Set []Span
 
 // NumbersOf returns the numbers of refs.
 func NumbersOf(refs []Ref) (s Set) {
-	for _, ref := range refs {
-		if n := len(s); n > 0 && s[n-1][1] == ref.Number {
-			s[n-1][1]++
-		} else {
-			s = append(s, Span{ref.Number, ref.Number + 1})
+	return slices.AppendSeq(s, spans(refs)).normalized()
+}
+
+// spans yields the runs of consecutive numbers in refs.
+func spans(refs []Ref) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		for from, i := 0, 1; i <= len(refs); i++ {
+			if i == len(refs) || refs[i].Number != refs[i-1].Number+1 {
+				if !yield(Span{refs[from].Number, refs[i-1].Number + 1}) {
+					return
+				}
+				from = i
+			}
 		}
 	}
-	return s.normalized()
 }
 
 // normalized makes a Set of any spans, in their own memory.
@@ -48,6 +56,14 @@ func (s Set) from(number uint64) Set {
 func (s Set) Has(number uint64) bool {
 	rest := s.from(number)
 	return len(rest) > 0 && rest[0][0] <= number
+}
+
+// skipTo is Has for numbers in rising order. It drops the spans that lie before.
+func (s *Set) skipTo(number uint64) (has bool) {
+	for len(*s) > 0 && (*s)[0][1] <= number {
+		*s = (*s)[1:]
+	}
+	return len(*s) > 0 && (*s)[0][0] <= number
 }
 
 // Overlaps reports whether any number is in both sets.

@@ -40,6 +40,7 @@ type File struct {
 	ledger    ledger // as the file has it
 	size      int64  // of its pages, in use or free
 	regions   regions
+	scratch   []byte
 	sweeping  bool
 	unsaved   unsaved
 	doneBytes int // in the done bucket

@@ -76,15 +76,15 @@ func surveyFile(file *os.File, listSegments bool) (*survey, error) {
 // halfMade reports whether a crash or a full disk cut bbolt's first write short.
 // Such a file has never had a commit, the first of which has the ID 2.
 func halfMade(metas []meta, size int64) bool {
-	return len(metas) > 0 && metas[0].CommitID <= 1 && size < firstPages*int64(metas[0].PageSize)
+	return len(metas) > 0 && metas[0].commitID <= 1 && size < firstPages*int64(metas[0].pageSize)
 }
 
 // walk reads the file as one of its meta pages has it. It returns an error if that
 // leads to no ledger.
 func (s *survey) walk(m meta, listSegments bool) (err error) {
 	w := newWalker(s.file, s.size, m)
-	buckets := w.tree(m.Root)
-	if s.blank = w.fault == nil && len(buckets) == 0 && m.CommitID <= 1; s.blank {
+	buckets := w.tree(m.root)
+	if s.blank = w.fault == nil && len(buckets) == 0 && m.commitID <= 1; s.blank {
 		return nil
 	}
 	if s.isSpool = find(buckets, metaBucket).key != nil; !s.isSpool {
@@ -114,7 +114,7 @@ func (s *survey) walk(m meta, listSegments bool) (err error) {
 	w.forget = !listSegments
 	s.segments = w.bucket(find(buckets, logBucket))
 	s.shakyTail = w.shaken
-	w.freelist(m.Freelist)
+	w.freelist(m.freelist)
 	s.fault = w.fault
 	return nil
 }
