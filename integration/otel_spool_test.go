@@ -83,7 +83,7 @@ func TestOtelSpoolFailuresNeverGoDown(t *testing.T) {
 		r.expect(readings{"failed.items exhausted": 2, "failed.items permanent": 0, "retried.items": 2})
 		r.must(s.Add(ctx, private))
 		time.Sleep(time.Second) // OnDrop is running.
-		r.expect(readings{"failed.items exhausted": 2, "failed.items permanent": 0})
+		r.expect(readings{"failed.items exhausted": 2, "failed.items permanent": 1})
 		_ = s.Close(ctx) // reports the losses
 		r.expect(readings{"failed.items exhausted": 2, "failed.items permanent": 1})
 	})

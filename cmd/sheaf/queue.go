@@ -27,7 +27,14 @@ func openQueue(c *command, failed func(error)) (queue, error) {
 	retry := backoff.Policy{Attempts: c.attempts}
 	timeout := cmp.Or(c.timeout, sheaf.NoTimeout)
 	quiet := slog.New(slog.DiscardHandler) // run says it all
-	onError := func(_ context.Context, err error) { failed(err) }
+	onError := func(_ context.Context, err error) {
+		if errors.As(err, new(failure)) || errors.Is(err, sheaf.ErrHalted) {
+			failed(err)
+			return
+		}
+		c.status.erase() // The spool has had trouble with its file, and goes on.
+		fmt.Fprintln(os.Stderr, "sheaf:", err)
+	}
 	if c.spool == "" {
 		const backlogBytes = 1 << 20
 		return sheaf.New(c.run, sheaf.Config[string]{

@@ -177,8 +177,8 @@ func (s *session) conclude(inputErr, closeErr error) error {
 	if errors.As(inputErr, new(failure)) {
 		problems = append(problems, inputErr)
 	}
-	if s.spool != "" && left.Count > 0 {
-		problems = append(problems, fmt.Errorf("%s left in %s for the next run", count(left.Count), s.spool))
+	if spooled := s.queue.Stats().Queued; spooled > 0 {
+		problems = append(problems, fmt.Errorf("%s left in %s for the next run", count(int(spooled)), s.spool))
 	}
 
 	lines := slices.Concat(left.Items, s.unqueued)

@@ -119,15 +119,18 @@ func TestASpoolKeepsLinesAndTheirBatch(t *testing.T) {
 	}
 }
 
-func TestSalvageGetsPastDamage(t *testing.T) {
+func TestDamageCostsOnlyItsLine(t *testing.T) {
 	u := newUser(t)
 	u.run("first\nspoiled\nlast\n", sh("-spool s", "false"))
 	u.exits(1, "left in s")
 	u.write("s", strings.ReplaceAll(u.read("s"), "spoiled", "sp0iled"))
-	u.run("", sh("-spool s", "cat"))
-	u.exits(4, "damaged", "-salvage")
-	u.same(u.read("out"), "")
 	u.run("", []string{"-salvage", "s"})
 	u.exits(4, "damaged")
 	u.same(u.read("out"), "first\nlast\n")
+
+	u.run("later\n", sh("-spool s", "cat"))
+	u.exits(4, "damaged", "1 record")
+	u.same(u.read("out"), "first\nlast\nlater\n")
+	u.run("", sh("-spool s", "cat"))
+	u.exits(0)
 }

@@ -2,10 +2,14 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,9 +29,9 @@ func TestEachTenantWaitsOnlyAsLongAsItAsked(t *testing.T) {
 		start := time.Now()
 		got := map[string][]string{}
 		transport := inMemory{newEndpoints(func(tenant, outcome string) {
-			got[tenant] = append(got[tenant], fmt.Sprint(time.Since(start), " ", outcome))
+			got[tenant] = append(got[tenant], fmt.Sprint(time.Since(start).Round(100*time.Millisecond), " ", outcome))
 		})}
-		if err := dispatch(transport, "http://127.0.0.1"); err != nil {
+		if err := dispatch(filepath.Join(t.TempDir(), "spool"), transport, "http://127.0.0.1"); err != nil {
 			t.Fatal(err)
 		}
 
@@ -39,6 +43,37 @@ func TestEachTenantWaitsOnlyAsLongAsItAsked(t *testing.T) {
 		}
 		if !maps.EqualFunc(got, want, slices.Equal) {
 			t.Errorf("got  %q\nwant %q", got, want)
+		}
+	})
+}
+
+func TestEventsOutlastARefusalAndARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "spool")
+		var mu sync.Mutex
+		refused, taken := map[string]string{}, map[string]string{}
+		endpoint := func(status int, bodies map[string]string) inMemory {
+			return inMemory{http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				mu.Lock()
+				defer mu.Unlock()
+				bodies[r.Header.Get("Idempotency-Key")] = r.URL.Path + string(body)
+				w.WriteHeader(status)
+			})}
+		}
+		if err := dispatch(path, endpoint(http.StatusUnauthorized, refused), "http://127.0.0.1"); err == nil {
+			t.Fatal("dispatch returned nil with every event refused")
+		}
+		if err := dispatch(path, endpoint(http.StatusOK, taken), "http://127.0.0.1"); err != nil {
+			t.Fatal(err)
+		}
+		if events := strings.Count(fmt.Sprint(taken), "seq"); events != 60 || len(refused) != 3 {
+			t.Errorf("%d events of two runs arrived, after %d batches were refused; want 60 and 3", events, len(refused))
+		}
+		for id, body := range refused {
+			if taken[id] != body {
+				t.Errorf("batch %s was %s, and came again as %q", id, body, taken[id])
+			}
 		}
 	})
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sheaf/sheaf/internal/container"
 )
@@ -33,6 +34,9 @@ type Flight[K comparable, T any] struct {
 	inLane, inQueue container.Link[Flight[K, T]]
 	inTimers        container.Entry[Flight[K, T]]
 }
+
+// Waited returns how long before this attempt the batch's first item was accepted.
+func (f *Flight[K, T]) Waited() time.Duration { return time.Duration(f.started - f.Since) }
 
 type phase uint8
 

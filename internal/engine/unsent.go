@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sheaf/sheaf/internal/cause"
+)
 
 // failToLoad is for an attempt that never reached the handler, because its items
 // could not be had from the store. That says nothing of the destination, so it
@@ -30,7 +34,11 @@ func (m *Machine[K, T]) failToLoad(f *Flight[K, T], failure *Failure) *Notice[K,
 	f.err = failure.Err
 	m.park(f)
 	m.endRound(f, halt)
-	return m.postTrouble(f.lane, f.current.era, failure.Err, 0)
+	err := failure.Err
+	if halt {
+		err = cause.Chain(cause.ErrHalted, err)
+	}
+	return m.postTrouble(f.lane, f.current.era, err, 0)
 }
 
 // postTrouble makes a notice even if a flush is waiting. That hears of its items,

@@ -66,7 +66,7 @@ func (s *Shell[K, T]) sendObserved(ctx context.Context, f *engine.Flight[K, T], 
 	var ended func(error)
 	s.journal.Call("the Observer", func() {
 		var derived context.Context
-		derived, ended = s.hooks.Observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, time.Duration(s.alarm.Now() - f.Since)})
+		derived, ended = s.hooks.Observer.Attempt(ctx, Attempt{len(f.Items), f.Retry, f.Waited()})
 		ctx = cmp.Or(derived, ctx)
 	})
 	if ended != nil {
