@@ -133,51 +133,54 @@ func TestHaltStopsDeliveryButNotAdds(t *testing.T) {
 	})
 }
 
-// undecodable gives cfg a Decode that calls fail for one item.
-func undecodable(cfg settings, bad int, fail func() error) settings {
-	cfg = padded(cfg, 1)
-	cfg.Decode = func(record []byte) (int, error) {
-		if string(record) == strconv.Itoa(bad) {
-			return 0, fail()
-		}
-		return strconv.Atoi(string(record))
-	}
-	return cfg
-}
-
-func TestFailingDecodeDeletesNothing(t *testing.T) {
-	for name, fail := range map[string]func() error{"error": func() error { return errRefused }, "panic": func() error { panic("a bug") }} {
-		t.Run(name, func(t *testing.T) {
-			bubble(t, func(t *testing.T, path string) {
-				heard := make(chan error, 1)
-				r := openRig(t, path, undecodable(settings{OnError: func(_ context.Context, err error) { heard <- err }}, 3, fail), nil)
-				r.add(ints(0, 6)...)
-				fault := <-heard
-				wantUndelivered(t, r.Flush(t.Context()), 3, 0, fault)
-				wantErr(t, r.Add(t.Context(), 6), fault)
-				ctx := within(t, time.Minute)
-				wantUndelivered(t, r.Close(ctx), 3, 0, fault)
-				wantErr(t, ctx.Err(), nil)
-				r.wantBatches(ints(0, 3))
-				wantStored(t, path, 3, 4, 5)
-			})
-		})
-	}
-}
-
-func TestResumeDeliversWhatCameBeforeAFailingDecode(t *testing.T) {
+func TestStuckBatchHoldsOnlyItsOwnRoomAndSlot(t *testing.T) {
 	bubble(t, func(t *testing.T, path string) {
-		cfg := undecodable(settings{}, 3, func() error { return errRefused })
-		handler, mend := halting(&cfg)
-		r := openRig(t, path, cfg, handler)
-		r.add(1)
-		rest()
-		r.add(2, 3)
-		rest()
-		mend()
-		r.Resume()
-		wantUndelivered(t, r.Flush(t.Context()), 1, 0, errRefused)
-		r.wantBatches([]int{1}, []int{1}, []int{2})
+		cfg := roomFor(20, settings{MaxSize: 2, MaxInFlight: 8})
+		stuckOnZero := func(_ context.Context, batch []int) error {
+			if batch[0] == 0 {
+				return errDown
+			}
+			return nil
+		}
+		r := openRig(t, path, cfg, stuckOnZero)
+		r.add(0, 1)
+		for run := range 2 {
+			for i := range 100 {
+				wantErr(t, r.Add(within(t, time.Second), 2+100*run+i), nil)
+			}
+			rest()
+			if s := r.Stats(); s.Delivered != 100 || s.Sending != 2 {
+				t.Fatalf("run %d: got %+v, want 100 delivered beside the stuck batch", run, s)
+			}
+			wantUndelivered(t, r.abandon(), 2, 2)
+			r = openRig(t, path, cfg, stuckOnZero)
+		}
+	})
+}
+
+func TestReplayKeepsTheOrderAroundAHalfThatWasNeverSent(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, settings{MaxSize: 4, MaxInFlight: 2}, func(ctx context.Context, batch []int) error {
+			if slices.Equal(batch, ints(0, 4)) {
+				return sheaf.Split(errRefused)
+			}
+			return gated(nil)(ctx, batch)
+		})
+		r.add(ints(0, 10)...)
+		wantErr(t, r.Close(within(t, time.Second)), context.DeadlineExceeded)
+		r = openRig(t, path, settings{}, nil)
+		r.flush()
+		r.wantBatches([]int{0, 1}, []int{2, 3}, ints(4, 8), []int{8, 9})
+	})
+}
+
+func TestReplayedBatchesAreInDoubtWhileTheyWait(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, settings{MaxSize: 2, MaxInFlight: 3}, gated(nil))
+		r.add(ints(0, 10)...)
+		wantUndelivered(t, r.Close(within(t, time.Second)), 10, 6)
+		r = openRig(t, path, settings{}, gated(nil))
+		wantUndelivered(t, r.Close(within(t, time.Second)), 10, 6)
 	})
 }
 

@@ -2,7 +2,9 @@ package spool_test
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -109,6 +111,37 @@ func TestCloseThatRunsOutOfTimeNamesBothCauses(t *testing.T) {
 		r := openRig(t, path, settings{}, failing(errDown))
 		r.add(1)
 		wantUndelivered(t, r.Close(within(t, 5*time.Second)), 1, 1, sheaf.ErrClosed, errDown, context.DeadlineExceeded)
+	})
+}
+
+func TestClosePausesAsTheRetryPolicySays(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, settings{MaxWait: time.Hour, Retry: backoff.Policy{Initial: 5 * time.Second}}, failing(errDown))
+		r.add(1)
+		wantUndelivered(t, r.Close(within(t, time.Second)), 1, 1, errDown)
+		r.wantBatches([]int{1})
+	})
+}
+
+func TestCloseCountsEveryAddThatSucceeds(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, settings{}, gated(nil))
+		var added atomic.Int64
+		var adders sync.WaitGroup
+		for range 20 {
+			adders.Go(func() {
+				for r.Add(t.Context(), 1) == nil {
+					if added.Add(1) == 200 {
+						go r.abandon() //nolint:errcheck // The later Close returns the same.
+					}
+				}
+			})
+		}
+		adders.Wait()
+		var left *sheaf.UndeliveredError[int]
+		if err := r.Close(t.Context()); !errors.As(err, &left) || int64(left.Count) != added.Load() || r.Stats().Accepted != added.Load() {
+			t.Errorf("%d adds succeeded, and Close returned %v", added.Load(), err)
+		}
 	})
 }
 
