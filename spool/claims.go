@@ -32,7 +32,7 @@ type claim struct {
 	batch   int64
 	records store.Set
 	left    int  // how many of them are not done
-	saved   bool // only the attempt that has the batch uses this
+	sent    bool // it is on disk, and the handler may have had it; only its attempt uses this
 }
 
 // claims has those of the batches under way, by key. No two of them overlap.
@@ -61,6 +61,13 @@ func (cs *claims[K]) of(key K, refs []store.Ref) *claim {
 	c := &claim{batch: cs.file.Claim(records), records: records, left: len(refs)}
 	cs.put(key, append(own, c))
 	return c
+}
+
+// withdraw undoes a claim whose batch has never reached the handler.
+func (cs *claims[K]) withdraw(key K, unsent *claim) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.put(key, cs.release(cs.byKey[key], func(c *claim) bool { return c == unsent }))
 }
 
 // settle marks records as done, and reports whether that calls for a commit.

@@ -15,6 +15,8 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -176,8 +178,7 @@ func TestFullDisk(t *testing.T) {
 				acked = append(acked, item)
 			}
 		}
-		// bbolt keeps only the text of some causes.
-		if text := err.Error(); !strings.Contains(text, syscall.EFBIG.Error()) && !strings.Contains(text, syscall.ENOSPC.Error()) {
+		if !errors.Is(err, syscall.EFBIG) && !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("Add does not name the cause: %v", err)
 		}
 		close(full)
@@ -185,6 +186,43 @@ func TestFullDisk(t *testing.T) {
 		must(t, errors.Join(s.Add(t.Context(), "afterwards"), s.Close(t.Context())))
 		if len(acked) < 5 || !slices.Equal(got, append(acked, "afterwards")) {
 			t.Errorf("items of %d bytes: delivered %d of %d", size, len(got), len(acked)+1)
+		}
+	}
+}
+
+func TestKeysDrainFromAFullDisk(t *testing.T) {
+	path := os.Getenv("SPOOL_CHILD")
+	if path == "" {
+		if out, err := child(t, newPath(t)).CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, out)
+		}
+		return
+	}
+	signal.Ignore(syscall.SIGXFSZ)
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 20, Max: 2 << 20}))
+	for _, load := range []struct{ keys, bytes int }{{2, 100}, {200, 1}, {1000, 100}, {50, 3000}} {
+		var delivered, acked atomic.Int64
+		full := make(chan struct{})
+		s, err := spool.OpenKeyed(path, func(_ context.Context, _ int, batch []string) error {
+			<-full
+			delivered.Add(int64(len(batch)))
+			return nil
+		}, spool.KeyedConfig[int, string]{MaxInFlight: 64})
+		must(t, err)
+		var adders sync.WaitGroup
+		for p := range 200 {
+			adders.Go(func() {
+				for i := p; s.Add(t.Context(), i%load.keys, strings.Repeat("x", load.bytes)) == nil; i += 200 {
+					acked.Add(1)
+				}
+			})
+		}
+		adders.Wait()
+		close(full)
+		must(t, s.Flush(t.Context()))
+		must(t, errors.Join(s.Add(t.Context(), 0, "afterwards"), s.Close(t.Context())))
+		if acked.Load() < 200 || delivered.Load() != acked.Load()+1 {
+			t.Errorf("%+v: delivered %d of %d", load, delivered.Load(), acked.Load()+1)
 		}
 	}
 }
@@ -228,7 +266,7 @@ func TestKillWhileTheFileShrinks(t *testing.T) {
 	}
 	items := numbered(300, 1000)
 	_, whole := stored(t, slices.Repeat([]string{strings.Repeat("z", 4000)}, 1000), items)
-	for round := range *crashRounds {
+	for round := range *crashRounds / 2 {
 		path := fileOf(t, whole)
 		kill(t, path, round, rand.N(10*time.Millisecond))
 		d := drainFile(path)

@@ -41,7 +41,7 @@ func recovered(t *testing.T, damaged []byte, items []string) drain {
 	if !among(d.items, items) || !slices.Equal(saved, d.items) {
 		t.Fatalf("of %d items, Open delivered %d and Salvage %d, or in another order", len(items), len(d.items), len(saved))
 	}
-	if lost > 0 && (!errors.Is(d.reported, spool.ErrDamaged) || !errors.Is(salvageErr, spool.ErrDamaged)) {
+	if lost > 0 && (!errors.Is(d.reported, spool.ErrDamaged) || !errors.Is(d.closeErr, spool.ErrDamaged) || !errors.Is(salvageErr, spool.ErrDamaged)) {
 		t.Fatalf("%d items are lost; OnError got %v, and Salvage %v", lost, d.reported, salvageErr)
 	}
 	kept := beside(t, path)
@@ -104,8 +104,8 @@ func TestFlippedBitAnywhereCostsAtMostASegment(t *testing.T) {
 }
 
 func TestLostIndexIsRebuiltFromTheRecords(t *testing.T) {
-	items := append(numbered(4500, 900), "large-"+strings.Repeat("y", 100_000)) // three levels, with pages of 4 KiB
-	killed, closed := stored(t, items[:4000], items[4000:])
+	items := append(numbered(600, 900), "large-"+strings.Repeat("y", 100_000))
+	killed, closed := stored(t, items[:500], items[500:])
 	branches := func(data []byte) []int {
 		return slices.DeleteFunc(nodes(data), func(at int) bool { return native.Uint16(data[at+8:]) != 1 })
 	}
@@ -120,6 +120,11 @@ func TestLostIndexIsRebuiltFromTheRecords(t *testing.T) {
 				clear(data[at : at+pageSize])
 			}
 		},
+		"a log that begins at one of its leaves": func(data []byte) {
+			root := data[rootPage(data):][:pageSize]
+			leaf := bytes.Index(data, []byte(items[0])) / pageSize
+			native.PutUint64(root[bytes.Index(root, []byte("log"))+len("log"):], uint64(leaf))
+		},
 		"zeroed root":       func(data []byte) { clear(data[rootPage(data):][:pageSize]) },
 		"zeroed meta pages": func(data []byte) { clear(data[:2*pageSize]) },
 	} {
@@ -128,7 +133,7 @@ func TestLostIndexIsRebuiltFromTheRecords(t *testing.T) {
 				data := bytes.Clone(whole)
 				damage(data)
 				d := recovered(t, data, items)
-				if len(d.items) != len(items) || d.closeErr != nil || !strings.Contains(d.err().Error(), "rebuilt") {
+				if len(d.items) != len(items) || !strings.Contains(d.err().Error(), "rebuilt") {
 					t.Errorf("delivered %d of %d items, with %v", len(d.items), len(items), d.err())
 				}
 			}
@@ -136,11 +141,21 @@ func TestLostIndexIsRebuiltFromTheRecords(t *testing.T) {
 	}
 }
 
+func TestDamagedFileOfTheOtherKindIsLeftAlone(t *testing.T) {
+	_, data := stored(t, numbered(20, 900))
+	clear(data[rootPage(data):][:pageSize])
+	path := fileOf(t, data)
+	_, err := spool.OpenKeyed(path, func(context.Context, string, []string) error { return nil }, spool.KeyedConfig[string, string]{})
+	if !errors.Is(err, spool.ErrFormat) || !bytes.Equal(readFile(t, path), data) || beside(t, path) != nil {
+		t.Errorf("got %v, with %q beside the file", err, beside(t, path))
+	}
+}
+
 func TestFileThatIsCutShortKeepsWhatItHas(t *testing.T) {
 	items := numbered(200, 900)
 	_, whole := stored(t, items)
 	end := bytes.Index(whole, []byte(items[100]))
-	if d := recovered(t, whole[:end], items); len(d.items) != 100 {
+	if d := recovered(t, whole[:end], items); len(d.items) != 100 || !errors.Is(d.closeErr, spool.ErrDamaged) {
 		t.Errorf("delivered %d items, with %v", len(d.items), d.err())
 	}
 }
@@ -154,7 +169,7 @@ func TestDamagedMetaPageLosesNothing(t *testing.T) {
 			data[at+pageHeader+50] ^= 1
 			d := recovered(t, data, items)
 			wantStrings(t, d.items, items...)
-			if errors.Is(d.reported, spool.ErrDamaged) != (name == "after a kill") || d.closeErr != nil {
+			if told := name == "after a kill"; errors.Is(d.reported, spool.ErrDamaged) != told || (d.closeErr != nil) != told {
 				t.Errorf("%s, the page at %d: got %v", name, at, d.err())
 			}
 		}

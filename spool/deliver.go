@@ -16,17 +16,21 @@ import (
 func (q *queue[K, T]) Load(key K, refs []store.Ref, pressing bool) (_ shell.Handler[K, store.Ref], unreadable []error, _ error) {
 	c := q.claims.of(key, refs)
 	saved := func() error { return nil }
-	if !c.saved {
+	if !c.sent {
 		saved = q.beginCommit(pressing)
 	}
-	items, unreadable := q.read(refs)
-	if err := saved(); err != nil {
-		return nil, nil, err
+	items, unreadable, readErr := q.read(refs)
+	err := cmp.Or(saved(), readErr)
+	if (err != nil || unreadable != nil) && !c.sent {
+		q.claims.withdraw(key, c)
 	}
-	c.saved = true
-	if unreadable != nil {
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case unreadable != nil:
 		return nil, unreadable, q.noteUnreadable(refs, unreadable)
 	}
+	c.sent = true
 	id := BatchID{q.file.ID(), c.batch}
 	return func(ctx context.Context, key K, _ []store.Ref) error {
 		return q.handler(context.WithValue(ctx, batchKey{}, id), key, items)
@@ -35,16 +39,19 @@ func (q *queue[K, T]) Load(key K, refs []store.Ref, pressing bool) (_ shell.Hand
 
 var errChecksum = fmt.Errorf("%w: it is missing or fails its checksum", ErrDamaged)
 
-// read returns the items of refs, or else an error for each that cannot be read.
-func (q *queue[K, T]) read(refs []store.Ref) (items []T, unreadable []error) {
-	records, readErr := q.file.Read(refs)
+// read returns the items of refs, and if any cannot be read, an error for each of those.
+func (q *queue[K, T]) read(refs []store.Ref) (items []T, unreadable []error, _ error) {
+	records, err := q.file.Read(refs)
+	if err != nil {
+		return nil, nil, err
+	}
 	items = make([]T, len(refs))
 	for i := 0; i < len(refs); i++ {
 		// One guard serves a whole run of records, since few batches have a fault.
 		err := cause.Protect(func() (err error) {
 			for ; i < len(refs); i++ {
 				if records[i] == nil {
-					return cmp.Or(readErr, errChecksum)
+					return errChecksum
 				}
 				if items[i], err = q.cfg.Decode(records[i]); err != nil {
 					return err
@@ -59,7 +66,7 @@ func (q *queue[K, T]) read(refs []store.Ref) (items []T, unreadable []error) {
 			unreadable[i] = fmt.Errorf("record %d: %w", refs[i].Number, err)
 		}
 	}
-	return items, unreadable
+	return items, unreadable, nil
 }
 
 // noteUnreadable returns the error for records that the engine now sets aside, or halts at.
@@ -86,7 +93,11 @@ func setAside(count int, first error) error {
 
 // drop is the shell's OnDrop. Records leave the file only once the user's has had them.
 func (q *queue[K, T]) drop(ctx context.Context, key K, refs []store.Ref, lost *engine.Tally) {
-	all, unreadable := q.read(refs)
+	all, unreadable, err := q.read(refs)
+	if err != nil {
+		q.shell.Trouble(setAside(len(refs), err), 0)
+		return
+	}
 	var items []T
 	var handed []store.Ref
 	for i, ref := range refs {

@@ -9,7 +9,7 @@ import (
 
 // A Keyed spool is a [sheaf.Keyed] buffer whose backlog is one file. It has the
 // order, fairness and isolation of that, and the guarantees of a [Spool]. The
-// backlog of a key that fails waits on disk, and holds up no other key.
+// backlog of a key that fails waits on disk, and takes no room from the others.
 //
 // At most 100,000 keys have items at a time. An add to a further one waits.
 type Keyed[K comparable, T any] struct {

@@ -37,7 +37,7 @@ type event struct {
 type tenants = spool.Keyed[int, event]
 
 // openTenants has each healthy batch printed. So are dead ones, unless they fail.
-func openTenants(t *testing.T, path string, fail bool, print func(string)) *tenants {
+func openTenants(t *testing.T, path string, fail bool, out func(string)) *tenants {
 	s, err := spool.OpenKeyed(path, func(ctx context.Context, key int, batch []event) error {
 		if fail && key < *deadKeys {
 			return errDown
@@ -47,7 +47,7 @@ func openTenants(t *testing.T, path string, fail bool, print func(string)) *tena
 		for _, e := range batch {
 			line = fmt.Appendf(line[:len(line)-1], " %d %d\n", e.Round, e.N)
 		}
-		print(string(line))
+		out(string(line))
 		return nil
 	}, spool.KeyedConfig[int, event]{OnError: func(context.Context, int, error) {}})
 	must(t, err)

@@ -236,6 +236,16 @@ func TestRecordsWhoseKeysCannotBeDecodedAreSetAside(t *testing.T) {
 	if got, err := keyThrough(t, path, 7); got != 7 || !errors.As(err, &left) || left.Count != 5 {
 		t.Errorf("got %v, %v", got, err)
 	}
+	type before struct{ Tenant string }
+	type after struct{ Customer string }
+	renamed := newPath(t)
+	s, err := spool.OpenKeyed(renamed, func(context.Context, before, []int) error { return errDown }, spool.KeyedConfig[before, int]{})
+	must(t, errors.Join(err, s.Add(t.Context(), before{"a"}, 1)))
+	wantErr(t, s.Close(endedContext()), sheaf.ErrClosed)
+	if _, err := keyThrough(t, renamed, after{"b"}); err == nil || !strings.Contains(err.Error(), "Tenant") {
+		t.Errorf("with a field of the key renamed: %v", err)
+	}
+
 	bubble(t, func(t *testing.T, _ string) {
 		r := openKeyedRig(t, path, keyedSettings{}, true)
 		wantErr(t, r.Close(t.Context()), nil)

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,26 +17,29 @@ func newKeyCodec[K comparable]() keyCodec[K] {
 	return keyCodec[K]{reflect.TypeFor[K]().Kind() == reflect.String}
 }
 
-var errKeyChanges = errors.New("it does not come back from JSON equal to itself; use a string")
+var errKeyChanges = errors.New("it does not come back from JSON unchanged")
 
 // encode never returns nil for a key, since that stands for none.
 func (c keyCodec[K]) encode(key K) ([]byte, error) {
 	if c.isString {
 		return append([]byte{}, reflect.ValueOf(key).String()...), nil
 	}
+	var back K
 	stored, err := json.Marshal(key)
 	if err == nil {
-		var back K
-		if back, err = c.decode(stored); err == nil && back != key {
-			err = errKeyChanges
-		}
+		err = json.Unmarshal(stored, &back)
+	}
+	if err == nil && back != key {
+		err = errKeyChanges
 	}
 	if err != nil {
-		return nil, fmt.Errorf("spool: cannot store the key: %w", err)
+		return nil, fmt.Errorf("spool: cannot store the key, so use a string: %w", err)
 	}
 	return stored, nil
 }
 
+// decode takes only what encode would write. If the type of the keys has changed,
+// JSON alone could make one key of two, and send one tenant's items to another.
 func (c keyCodec[K]) decode(stored []byte) (key K, err error) {
 	if c.isString {
 		reflect.ValueOf(&key).Elem().SetString(string(stored))
@@ -45,10 +49,15 @@ func (c keyCodec[K]) decode(stored []byte) (key K, err error) {
 		if err := json.Unmarshal(stored, &key); err != nil {
 			return err
 		}
-		if key != key { //nolint:gocritic // It panics for a key that no map could take.
+		again, err := c.encode(key)
+		if err == nil && !bytes.Equal(again, stored) {
 			return errKeyChanges
 		}
-		return nil
+		return err
 	})
-	return key, err
+	if err != nil {
+		var none K
+		return none, fmt.Errorf("its key %.100q is no %v: %w", stored, reflect.TypeFor[K](), err)
+	}
+	return key, nil
 }

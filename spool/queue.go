@@ -17,14 +17,17 @@ import (
 
 // A queue is a spool of either kind: a shell whose items are references into a
 // file. The shell decides and accounts, and the queue is its shell.Store.
+//
+// Remove runs under the shell's lock, and takes those of the claims, the file and the
+// writer's Batcher. So nothing calls the shell while it holds one of these.
 type queue[K comparable, T any] struct {
 	shell   shell.Shell[K, store.Ref]
 	cfg     KeyedConfig[K, T]
 	handler shell.Handler[K, T]
 
-	writer[K]
-	claims claims[K]
-	aside  atomic.Int64 // bytes of records that cannot be read
+	writer[K] // has the Store's Sync and Close
+	claims    claims[K]
+	aside     atomic.Int64 // bytes of records that cannot be read
 }
 
 var errNilHandler = errors.New("spool: handler is nil")
@@ -55,17 +58,21 @@ func (q *queue[K, T]) open(path string, handler shell.Handler[K, T], cfg KeyedCo
 			return fmt.Errorf("opening %s: %w", path, err)
 		}
 		damage, q.claims.file = found, file
-		return q.writer.start(file, &q.shell)
+		return q.start(file, &q.shell)
 	})
 	if err != nil {
 		return err
 	}
 	if damage.Err != nil {
-		q.shell.Trouble(fmt.Errorf("%s: %w", path, damage.Err), damage.Lost)
+		err := fmt.Errorf("%s: %w", path, damage.Err)
+		if damage.Rebuilt && damage.Lost == 0 {
+			q.uncounted.Store(&err)
+		}
+		q.shell.Trouble(err, damage.Lost)
 	}
 	if r.keyErr != nil {
 		q.aside.Add(r.keylessBytes)
-		q.shell.Trouble(setAside(r.keyless, fmt.Errorf("decoding its key: %w", r.keyErr)), r.keyless)
+		q.shell.Trouble(setAside(r.keyless, r.keyErr), r.keyless)
 	}
 	return nil
 }

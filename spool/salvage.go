@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"fmt"
 	"iter"
 
 	"github.com/sheaf/sheaf"
@@ -13,8 +12,8 @@ import (
 // reads a damaged file too, and changes nothing.
 //
 // Where records are lost it yields an error that matches ErrDamaged, and goes on.
-// If the file's index is damaged, some that were delivered may be among the ones
-// that it yields.
+// If the file's index is damaged it yields such an error first, and some that were
+// delivered may be among the records that follow.
 func Salvage(path string) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		for record, err := range store.Salvage(path) {
@@ -33,11 +32,7 @@ func SalvageKeyed[K comparable](path string) iter.Seq2[sheaf.KeyedItem[K, []byte
 		for record, err := range store.Salvage(path) {
 			item := sheaf.KeyedItem[K, []byte]{Item: record.Data}
 			if err == nil {
-				if key, keyErr := keys.decode(record.Key); keyErr == nil {
-					item.Key = key
-				} else {
-					err = fmt.Errorf("spool: decoding a key: %w", keyErr)
-				}
+				item.Key, err = keys.decode(record.Key)
 			}
 			if !yield(item, err) {
 				return

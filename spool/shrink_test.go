@@ -55,6 +55,20 @@ func TestSpaceComesBackWhileTheSpoolIsOpen(t *testing.T) {
 	})
 }
 
+func TestMovedFileDoesNotReplaceItsSuccessor(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		moved, gate := withBacklog(t, path, settings{})
+		wantErr(t, os.Rename(path, path+".old"), nil)
+		successor := openRig(t, path, settings{}, gated(nil))
+		successor.add(7)
+		close(gate)
+		time.Sleep(10 * time.Second)
+		wantErr(t, moved.Close(t.Context()), errDown)
+		wantUndelivered(t, successor.abandon(), 1, 1)
+		wantStored(t, path, 7)
+	})
+}
+
 func TestFileThatCannotShrinkIsReportedOnceAndWorks(t *testing.T) {
 	bubble(t, func(t *testing.T, path string) {
 		obstacle := filepath.Join(path+".sheaf-draft", "in the way")

@@ -2,6 +2,7 @@ package spool_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -66,6 +67,17 @@ func TestUnreadableRecordIsSetAsideUntilADecodeReadsIt(t *testing.T) {
 	}
 }
 
+func TestBatchesThatWereNeverSentAreCutAnew(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, undecodable(settings{MaxSize: 1}, refusal, 1, 2, 3), nil)
+		r.add(1, 2, 3)
+		wantUndelivered(t, r.Close(t.Context()), 3, 0, errRefused)
+		r = openRig(t, path, settings{}, nil)
+		r.flush()
+		r.wantBatches([]int{1, 2, 3})
+	})
+}
+
 func TestUnreadableRecordHaltsAfterThoseBeforeIt(t *testing.T) {
 	bubble(t, func(t *testing.T, path string) {
 		r := openRig(t, path, undecodable(settings{FailurePolicy: sheaf.Halt}, refusal, 3), nil)
@@ -125,6 +137,16 @@ func through[T any](t *testing.T, item T) (got T, err error) {
 	return got, err
 }
 
+type withDefault struct {
+	Retries int `json:",omitempty"`
+}
+
+func (w *withDefault) UnmarshalJSON(text []byte) error {
+	type plain withDefault
+	w.Retries = 3
+	return json.Unmarshal(text, (*plain)(w))
+}
+
 func TestDefaultEncodingRefusesWhatItWouldChange(t *testing.T) {
 	type hidden struct{ secret int }
 	type outcome struct{ Failure error }
@@ -136,6 +158,14 @@ func TestDefaultEncodingRefusesWhatItWouldChange(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), field) {
 			t.Errorf("got %v, want a refusal that names %s", err, field)
 		}
+	}
+
+	if _, err := through(t, withDefault{}); err == nil {
+		t.Error("a zero that would come back as 3 was taken")
+	}
+	const body = `{"url":"/a?b=1&c=<2>"}`
+	if got, err := through(t, json.RawMessage(body)); err != nil || string(got) != body {
+		t.Errorf("got %s, %v", got, err)
 	}
 
 	const large = 1<<53 + 1

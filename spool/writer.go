@@ -3,11 +3,11 @@ package spool
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/engine"
 	"github.com/sheaf/sheaf/internal/shell"
 	"github.com/sheaf/sheaf/spool/internal/store"
@@ -24,6 +24,9 @@ type writer[K comparable] struct {
 	commits *sheaf.Batcher[*addition[K], error]
 	adds    []*store.Add
 	runs    []engine.Run[K, store.Ref]
+
+	// Damage may have cost records that nobody can count. The next flush must not return nil.
+	uncounted atomic.Pointer[error]
 
 	shrinkTimer *time.Timer // runs while the file is bloated
 	shrinkWait  time.Duration
@@ -76,7 +79,19 @@ func (w *writer[K]) write(a *addition[K]) error {
 }
 
 // Sync implements shell.Store.
-func (w *writer[K]) Sync() error { return w.write(nil) }
+func (w *writer[K]) Sync() error {
+	if err := w.write(nil); err != nil {
+		return err
+	}
+	return w.takeUncounted()
+}
+
+func (w *writer[K]) takeUncounted() error {
+	if err := w.uncounted.Swap(nil); err != nil {
+		return *err
+	}
+	return nil
+}
 
 // commitSoon has the news stored. If that fails, any later commit makes up for it.
 func (w *writer[K]) commitSoon() {
@@ -171,5 +186,5 @@ func (w *writer[K]) Close() error {
 	if w.shrinkTimer != nil {
 		w.shrinkTimer.Stop()
 	}
-	return errors.Join(err, w.file.Close())
+	return cause.Join(err, w.file.Close(), w.takeUncounted())
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/spool"
 )
 
 const (
@@ -171,6 +172,8 @@ func (s *session) conclude(inputErr, closeErr error) error {
 		problems = append(problems, batchErr)
 	case s.adding.Err() != nil && s.sending.Err() == nil: // not by a run, so by the spool
 		problems = append(problems, failure{exitFile, context.Cause(s.adding)})
+	case errors.Is(closeErr, spool.ErrDamaged) && s.queue.Stats().Queued == 0: // The details have been printed.
+		problems = append(problems, failf(exitFile, "%s was damaged, so lines may be lost", s.spool))
 	case closeErr != nil:
 		problems = append(problems, failure{exitFile, closeErr})
 	}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/json"
 	"math"
 	"reflect"
 	"slices"
@@ -87,7 +88,7 @@ func (c *checker) checkByKind(v reflect.Value, s *shape, inAny bool) error {
 	case reflect.Struct:
 		return c.checkStruct(v, s, inAny)
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
-		return c.refuse(unwritable)
+		return c.refuseFor(&json.UnsupportedTypeError{Type: v.Type()}, unwritable)
 	}
 	return nil
 }

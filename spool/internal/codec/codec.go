@@ -26,7 +26,7 @@ func JSON[T any]() (encode func(T) ([]byte, error), decode func([]byte) (T, erro
 
 // marshal returns the record for the item that pointer points to.
 func marshal(pointer any, root *shape) ([]byte, error) {
-	record, err := json.Marshal(pointer)
+	record, err := write(pointer, root)
 	// The walk follows a failure too, as encoding/json's errors have no path
 	// and may quote the item.
 	suspect := err != nil || hasReplacement(record)
@@ -57,6 +57,18 @@ func marshal(pointer any, root *shape) ([]byte, error) {
 		}
 	}
 	return record, nil
+}
+
+// write is json.Marshal, but leaves the <, > and & of a RawMessage as they are.
+func write(pointer any, root *shape) ([]byte, error) {
+	if !root.unbounded { // It can hold none, and this is faster.
+		return json.Marshal(pointer)
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(pointer)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
 // unmarshal fills the item that pointer points to.

@@ -131,10 +131,10 @@ func TestRefused(t *testing.T) {
 		"like a field":  refused(mixed{N: 1152921504606847000, Any: float64(1 << 60)}, "mixed.Any", ambiguous),
 
 		"NaN":           refused([]float64{math.NaN()}, "item[0]", notFinite),
-		"function":      refusedInAny(func() {}, "", unwritable),
+		"function":      refusedInAny(func() {}, "", unwritable+" (json: unsupported type: func())"),
 		"bad Number":    refused(mixed{Number: secret}, "mixed.Number", unwritable),
-		"far future":    refused([]time.Time{noon.AddDate(9000, 0, 0)}, "item[0]", unwritable),
-		"bool keys":     refused(map[bool]int{}, "item", unwritable),
+		"far future":    refused([]time.Time{noon.AddDate(9000, 0, 0)}, "item[0]", unwritable+" (Time.MarshalJSON: year outside of range [0,9999])"),
+		"bool keys":     refused(map[bool]int{}, "item", unwritable+" (json: unsupported type: map[bool]int)"),
 		"method fails":  refusedInAny(failing{}, "", unwritable),
 		"pointer cycle": refused(ring, "node"+strings.Repeat(".Next", 20)+"...", cyclic),
 		"map cycle":     refused(loop, "item"+strings.Repeat(`["a"]`, 20)+"...", cyclic),
@@ -210,7 +210,7 @@ func TestRefusalWrapsTheMethodsError(t *testing.T) {
 }
 
 func TestRecordsArePlainJSON(t *testing.T) {
-	item := mixed{1, "2.50", json.RawMessage(`{"a":1}`), object{"<": int64(1<<53 + 1), "f": 0.5}}
+	item := mixed{1, "2.50", json.RawMessage(`{"a":1}`), object{"n": int64(1<<53 + 1), "f": 0.5}}
 	old, err := json.Marshal(&item)
 	if err != nil {
 		t.Fatal(err)

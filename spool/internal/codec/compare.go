@@ -15,7 +15,7 @@ func (c *checker) compare(v, back reflect.Value) error {
 // monotonic reading, and the types inside an interface. It ends even if v is
 // cyclic, because it follows only the fields that were decoded into back.
 func (c *checker) survives(v, back reflect.Value) bool {
-	if isEmpty(v) || isEmpty(back) {
+	if isEmpty(back) || isEmpty(v) && v.Kind() != reflect.Struct {
 		return isEmpty(v)
 	}
 	s := shapeOf(v.Type())
@@ -31,11 +31,15 @@ func (c *checker) survives(v, back reflect.Value) bool {
 	case reflect.Struct:
 		for _, f := range s.fields {
 			before, err := v.FieldByIndexErr(f.index)
+			after, afterErr := back.FieldByIndexErr(f.index)
 			if err != nil || isEmpty(before) {
+				// An unmarshal method may fill in a default where the zero was meant.
+				if err == nil && afterErr == nil && f.written() && !isEmpty(after) {
+					return false
+				}
 				continue
 			}
-			after, err := back.FieldByIndexErr(f.index)
-			if err != nil || f.lost != "" || !c.survives(before, after) {
+			if afterErr != nil || f.lost != "" || !c.survives(before, after) {
 				return false
 			}
 		}

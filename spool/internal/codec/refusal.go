@@ -2,6 +2,8 @@ package codec
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -35,8 +37,21 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	return fmt.Sprintf("cannot store %s as JSON: %s; set Encode and Decode, or tag the field `json:\"-\"`",
-		r.path, r.cause)
+	return fmt.Sprintf("cannot store %s as JSON: %s%s; set Encode and Decode, or tag the field `json:\"-\"`",
+		r.path, r.cause, r.detail())
+}
+
+// detail gives the errors of encoding/json that are known to quote no more than a character.
+func (r *refusal) detail() string {
+	var unsupported *json.UnsupportedTypeError
+	var failed *json.MarshalerError
+	switch {
+	case errors.As(r.err, &unsupported):
+		return fmt.Sprintf(" (%v)", unsupported)
+	case errors.As(r.err, &failed) && (pointee(failed.Type) == timeType || pointee(failed.Type) == rawType):
+		return fmt.Sprintf(" (%v)", failed.Err)
+	}
+	return ""
 }
 
 func (r *refusal) Unwrap() error { return r.err }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -41,6 +42,7 @@ type ledger struct {
 	Next    uint64 `json:"next"`    // the number of the next record
 	Floor   uint64 `json:"floor"`   // all records below it are done
 	Live    uint64 `json:"live"`    // how many are not done; fewer in the log means a loss
+	Bytes   int64  `json:"bytes"`   // of the segments in the log
 	Batches int64  `json:"batches"` // the number of the latest
 	Closed  bool   `json:"closed"`  // see File.Close
 }
@@ -50,6 +52,8 @@ type books struct {
 	ledger
 	done   [][]byte      // packed sets of records that are done, but may still be in the log
 	claims map[int64]Set // the batches under way
+
+	wasFormat1 bool
 }
 
 // sealed appends a checksum, which also covers the number under which data is stored.
@@ -87,6 +91,7 @@ func decodeLedger(value []byte) (books, error) {
 		b.Live = *stored.Live
 		return b, nil
 	}
+	b.wasFormat1 = true
 	b.Live, b.done = b.Next-stored.Done.count(), [][]byte{pack(stored.Done).data}
 	for _, c := range stored.Claims {
 		if len(c.Records) == 0 || !c.Records.valid(b.Next) {
@@ -108,8 +113,9 @@ func putLedger(tx *bolt.Tx, l ledger) error {
 // putClaims stores claims, and deletes those whose set is nil.
 func putClaims(tx *bolt.Tx, claims map[int64]Set) (err error) {
 	bucket := tx.Bucket(claimsBucket)
-	for batch, records := range claims {
-		if key := numberKey(uint64(batch)); records == nil {
+	// bbolt splits a node only when it commits, so keys in any other order would take quadratic time.
+	for _, batch := range slices.Sorted(maps.Keys(claims)) {
+		if key, records := numberKey(uint64(batch)), claims[batch]; records == nil {
 			err = errors.Join(err, bucket.Delete(key))
 		} else {
 			err = errors.Join(err, bucket.Put(key, sealed(uint64(batch), pack(records).data)))

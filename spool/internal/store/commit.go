@@ -34,7 +34,9 @@ func (f *File) Commit(adds []*Add) error {
 		return f.commitNotes(false)
 	}
 	err := f.commit(adds, f.effort(), false)
-	f.hasFailed = err != nil
+	if err == nil {
+		f.hasFailed = false
+	}
 	return err
 }
 
@@ -69,18 +71,23 @@ func (f *File) commit(adds []*Add, effort effort, closing bool) error {
 	l.Live, l.Batches, l.Closed = l.Live-f.unsaved.doneCount, f.unsaved.batches, closing
 	swept, more := f.regions.choose(effort)
 	var appended []Ref
-	var doneBytes int
+	var bucketBytes int
 	err := f.write(func(tx *bolt.Tx) (err error) {
+		if len(adds) > 0 {
+			if err := f.headroom.ensure(f.db, tx, f.roomFor(adds)); err != nil {
+				return err
+			}
+		}
 		log := tx.Bucket(logBucket)
 		log.FillPercent = 1 // Keys only ever come at the end.
-		if err := sweep(log, swept); err != nil {
+		if err := sweep(log, swept, &l); err != nil {
 			return err
 		}
 		l.Floor = l.Next
 		if key, _ := log.Cursor().First(); len(key) == segmentKeySize {
 			l.Floor = min(firstOf(key), l.Next)
 		}
-		if doneBytes, err = f.saveDone(tx, swept); err != nil {
+		if bucketBytes, err = f.saveDone(tx, swept); err != nil {
 			return err
 		}
 		if appended, err = appendRecords(log, &l, adds, f.scratchFor(adds)); err != nil {
@@ -96,7 +103,7 @@ func (f *File) commit(adds []*Add, effort effort, closing bool) error {
 	for _, segment := range appended {
 		f.regions.extend(segment)
 	}
-	f.ledger, f.doneBytes = l, doneBytes
+	f.ledger, f.doneBucketBytes = l, bucketBytes
 	f.unsaved.done, f.unsaved.doneCount = packedSet{}, 0
 	clear(f.unsaved.claims)
 	return nil
@@ -124,13 +131,14 @@ func (f *File) write(do func(*bolt.Tx) error) error {
 	commitID := -1
 	err := f.db.transact(true, func(tx *bolt.Tx) error {
 		commitID, f.size = tx.ID(), tx.Size()
-		f.db.expectFailure(tx, f.hasFailed)
 		return do(tx)
 	})
 	if err == nil {
 		return nil
 	}
 	err = fmt.Errorf("spool: writing %s: %w", f.path, err)
+	f.hasFailed = true
+	f.headroom.failed(f.db, err)
 	undone := false
 	_ = f.db.transact(false, func(tx *bolt.Tx) error { // If even this fails, nothing is known.
 		undone = tx.ID() != commitID
@@ -165,10 +173,10 @@ func (f *File) takeNotes() {
 func (f *File) saveDone(tx *bolt.Tx, swept []*region) (size int, err error) {
 	fresh := f.unsaved.done.data
 	if len(fresh) == 0 {
-		return f.doneBytes, nil
+		return f.doneBucketBytes, nil
 	}
 	const overhead, slack = 32, 512 // With this slack, a small bucket stays inside bbolt's root page.
-	size = f.doneBytes + len(fresh) + overhead
+	size = f.doneBucketBytes + len(fresh) + overhead
 	if size <= 2*(f.regions.markBytes+overhead*f.regions.marked)+slack {
 		return size, putDone(tx, [][]byte{fresh}, false)
 	}
@@ -199,7 +207,7 @@ func appendRecords(log *bolt.Bucket, l *ledger, adds []*Add, scratch []byte) (se
 	segment, first, now := scratch, l.Next, time.Now().UnixNano()
 	put := func() (err error) {
 		if len(segment) > 0 {
-			segments = append(segments, Ref{first, len(segment)})
+			segments, l.Bytes = append(segments, Ref{first, len(segment)}), l.Bytes+int64(len(segment))
 			err = log.Put(segmentKey(first, now), segment)
 		}
 		segment, first = segment[len(segment):], l.Next

@@ -61,7 +61,9 @@ func attach(raw *os.File) (d database, err error) {
 	d.raw = raw
 	err = survive(func() error {
 		d.DB, err = bolt.Open(raw.Name(), 0, &bolt.Options{
-			Timeout: lockWait, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
+			Timeout: lockWait,
+			// Written out, the free pages of a drained backlog would slow every commit.
+			NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
 			OpenFile: func(string, int, fs.FileMode) (*os.File, error) { return raw, nil },
 		})
 		if err == nil {
@@ -109,16 +111,6 @@ func (d database) checkHead() error {
 		}
 	}
 	return errNoMeta
-}
-
-// expectFailure chooses whether the next commit writes out the list of free pages.
-//
-// When a commit fails, bbolt rereads that list, or else scans the whole file for
-// it, which takes seconds. But to write a long list would slow every commit. A
-// commit runs out of disk only if the list is short, so it is written just then.
-func (d database) expectFailure(tx *bolt.Tx, hasFailed bool) {
-	const quickToScan, shortList = 16 << 20, 2048
-	d.NoFreelistSync = tx.Size() < quickToScan || d.Stats().FreePageN > shortList && !hasFailed
 }
 
 // survive runs f on the file. Where bbolt meets damage it panics, or faults in its memory map.

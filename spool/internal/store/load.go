@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -24,7 +25,8 @@ type Found struct {
 // load reads the log, and returns how many records are missing from it.
 func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err error) {
 	var live uint64
-	var wrecks [][]byte
+	var wrecks []change
+	b.Bytes = 0
 	claims := newClaimSorter(b.claims, found)
 	err = f.db.transact(false, func(tx *bolt.Tx) error {
 		f.size = tx.Size()
@@ -33,6 +35,7 @@ func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err erro
 		run := new(Found)
 		return tx.Bucket(logBucket).ForEach(func(key, segment []byte) error {
 			whole := Ref{Number: firstOf(key)}
+			b.Bytes += int64(len(segment))
 			run.Stored, marked = time.Unix(0, timeOf(key)), marked[:0]
 			for _, fr := range frames(key, segment) {
 				whole.Bytes += len(fr.raw)
@@ -53,7 +56,7 @@ func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err erro
 			}
 			run.flush(found)
 			if whole.Bytes == 0 {
-				wrecks = append(wrecks, bytes.Clone(key))
+				wrecks = append(wrecks, change{key: bytes.Clone(key), removed: len(segment)})
 				return nil
 			}
 			f.regions.extend(whole)
@@ -71,7 +74,7 @@ func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err erro
 	lost = int(b.Live - min(live, b.Live))
 	b.Live, b.Closed, b.done = live, false, f.regions.marks(nil)
 	f.id, f.batches, f.ledger, f.outdated = b.ID, b.Batches, b.ledger, &b
-	f.doneBytes = f.regions.markBytes
+	f.doneBucketBytes = f.regions.markBytes
 	if lost > 0 || len(wrecks) > 0 {
 		f.clearAway(wrecks)
 	}
@@ -87,17 +90,12 @@ func wrongKind(hasKeys bool) error {
 
 // clearAway writes a loss off, so that it is reported once. It also deletes the
 // segments that have no intact frame: their keys may be wrong, and hide a neighbour.
-func (f *File) clearAway(wrecks [][]byte) {
-	// If this fails, so will the commits that follow, and they are reported.
-	if f.updateBooks() == nil {
-		_ = f.write(func(tx *bolt.Tx) error {
-			for _, key := range wrecks {
-				if err := tx.Bucket(logBucket).Delete(key); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+func (f *File) clearAway(wrecks []change) {
+	l := f.ledger
+	remove := func(tx *bolt.Tx) error { return errors.Join(apply(tx.Bucket(logBucket), wrecks, &l), putLedger(tx, l)) }
+	// If either fails, so will the commits that follow, and they are reported.
+	if f.updateBooks() == nil && f.write(remove) == nil {
+		f.ledger = l
 	}
 }
 

@@ -16,6 +16,10 @@ import (
 type Damage struct {
 	Lost int // records, at least
 	Err  error
+
+	// Rebuilt means that Lost may be too low: the count itself can be gone, and
+	// delivered records that come back are taken for those that are missing.
+	Rebuilt bool
 }
 
 // Open opens the file at path or makes it, and passes all that is not done to
@@ -25,20 +29,21 @@ func Open(path string, keyed bool, found func(*Found)) (_ *File, damage Damage, 
 	s, err := f.openAndSurvey(path)
 	if err == nil && s.fault != nil {
 		var kept string
-		if kept, err = rebuild(f.path, s.file); err != nil {
+		if kept, err = rebuild(f.path, s.file, keyed); err != nil {
 			return nil, damage, cause.Chain(s.fault, fmt.Errorf("rebuilding it: %w", err))
 		}
-		damage.Err = fmt.Errorf("%w; it was rebuilt from what is intact, which may repeat delivered items, and is kept as %s", s.fault, kept)
+		damage.Rebuilt = true
+		damage.Err = fmt.Errorf("%w; it was rebuilt from what is intact, which may lack items or repeat delivered ones, and the old file is %s", s.fault, kept)
 		if s, err = f.openAndSurvey(path); err == nil && s.fault != nil {
 			s.file.Close()
 			err = s.fault
 		}
 	}
-	if err != nil {
-		return nil, damage, err
+	if err == nil {
+		f.db, err = attach(s.file)
 	}
-	if f.db, err = attach(s.file); err != nil {
-		return nil, damage, err
+	if err != nil {
+		return nil, damage, cause.Join(err, damage.Err)
 	}
 	if s.blank {
 		err = f.create()
@@ -63,6 +68,12 @@ func (f *File) openAndSurvey(path string) (*survey, error) {
 	var s *survey
 	if f.path, err = resolve(path); err == nil {
 		s, err = surveyFile(raw, false)
+	}
+	if err == nil && s.wasFormat1 && s.fault == nil { // Format 1 has no size to check its index by.
+		var r *remains
+		if r, err = gatherRemains(raw); err == nil {
+			s.fault = r.fault
+		}
 	}
 	if err == nil && s.blank {
 		s.file, err = raw, raw.Truncate(0)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
-	"math"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -18,22 +17,20 @@ const (
 	pageElement  = 16 // of a branch: key offset (4) | key size (4) | child (8); of a leaf: flags (4) | key offset (4) | key size (4) | value size (4)
 	bucketHeader = 16 // root page (8) | sequence (8); with no root page, a leaf follows
 
-	branchPage   = 1
-	leafPage     = 2
-	freelistPage = 16
+	branchPage = 1
+	leafPage   = 2
 
 	firstPages = 4 // written at once when a file is made
-	noFreelist = math.MaxUint64
 )
 
 var native = binary.NativeEndian
 
 // A meta is one of the two pages that each describe the file after a commit.
 type meta struct {
-	pageSize       uint32
-	root, freelist uint64 // page numbers
-	pages          uint64 // how many are in use or free
-	commitID       uint64
+	pageSize uint32
+	root     uint64 // the page with the buckets
+	pages    uint64 // how many are in use or free
+	commitID uint64
 }
 
 var errNoMeta = fmt.Errorf("%w: both meta pages fail their checksums", ErrDamaged)
@@ -44,7 +41,7 @@ func readMeta(file io.ReaderAt, at int64) (m meta, ok bool) {
 		return m, false
 	}
 	field := func(offset int) uint64 { return native.Uint64(data[offset:]) }
-	m = meta{pageSize: native.Uint32(data[8:]), root: field(16), freelist: field(32), pages: field(40), commitID: field(48)}
+	m = meta{pageSize: native.Uint32(data[8:]), root: field(16), pages: field(40), commitID: field(48)}
 	sum := fnv.New64a()
 	sum.Write(data[:56])
 	return m, field(56) == sum.Sum64() && m.pageSize >= 1<<10
@@ -98,10 +95,11 @@ type walker struct {
 	used     []bool
 	seen     []bool // the first pages of nodes
 
-	entries []entry // of the tree that it is in
-	forget  bool    // keep only a few of them
-	fault   error
-	shaken  bool // there has been a fault since the last entry
+	entries    []entry // of the tree that it is in
+	forget     bool    // keep only a few of them
+	valueBytes int64   // of all entries so far
+	fault      error
+	shaken     bool // there has been a fault since the last entry
 }
 
 // An entry is a key, and where its value is.
@@ -191,23 +189,24 @@ func (w *walker) page(id uint64) (firstKey []byte) {
 	return w.node(header, at, end, true)
 }
 
-// node is page for the branch or leaf between two offsets.
-func (w *walker) node(header []byte, start, end int64, mayBranch bool) (firstKey []byte) {
+// node is page for the branch or leaf between two offsets. A small bucket has a
+// leaf that is not in pages of its own.
+func (w *walker) node(header []byte, start, end int64, inPages bool) (firstKey []byte) {
 	flags, count := native.Uint16(header[8:]), int64(native.Uint16(header[10:]))
-	if !w.expect(flags == leafPage || flags == branchPage && mayBranch && count > 0, start) {
+	if !w.expect(flags == leafPage || flags == branchPage && inPages && count > 0, start) {
 		return nil
 	}
-	// Keys and values follow the elements without a gap. With no elements, zeros or the end do.
+	// Keys and values follow the elements without a gap.
 	expected := start + pageHeader + count*pageElement
 	elements := w.read(start+pageHeader, count*pageElement)
-	w.expect(expected <= end, start)
+	tiled := w.expect(expected <= end, start)
 	for at := start + pageHeader; len(elements) >= pageElement; at, elements = at+pageElement, elements[pageElement:] {
 		field := func(n int) int64 { return int64(native.Uint32(elements[4*n:])) }
 		keyAt, keySize, valueSize := at+field(0), field(1), int64(0)
 		if flags == leafPage {
 			keyAt, keySize, valueSize = at+field(1), field(2), field(3)
 		}
-		w.expect(keyAt == expected, start)
+		tiled = w.expect(keyAt == expected, start) && tiled
 		if expected = keyAt + keySize + valueSize; !w.expect(keySize > 0 && keySize <= bolt.MaxKeySize && expected <= end, start) {
 			continue
 		}
@@ -222,6 +221,8 @@ func (w *walker) node(header []byte, start, end int64, mayBranch bool) (firstKey
 			w.child(native.Uint64(elements[8:]), key, start)
 		}
 	}
+	// The count may be wrong, so more can be missing after the last.
+	w.expect(tiled && (inPages || expected == end), start)
 	return firstKey
 }
 
@@ -243,26 +244,6 @@ func (w *walker) add(e entry) {
 		w.entries = w.entries[:0]
 	}
 	e.doubtful, w.shaken = w.shaken, false
+	w.valueBytes += e.size
 	w.entries = append(w.entries, e)
-}
-
-// freelist checks a stored list of free pages, once all trees have been walked.
-// bbolt would write over any page on it.
-func (w *walker) freelist(id uint64) {
-	if id == noFreelist || w.fault != nil {
-		return
-	}
-	header, at, end := w.claim(id)
-	if header == nil || !w.expect(native.Uint16(header[8:]) == freelistPage && end <= w.end, at) {
-		return
-	}
-	count, ids := uint64(native.Uint16(header[10:])), w.read(at+pageHeader, end-at-pageHeader)
-	if count == math.MaxUint16 && len(ids) >= 8 {
-		count, ids = native.Uint64(ids), ids[8:]
-	}
-	for i := uint64(0); i < count && w.expect(i < uint64(len(ids)/8), at); i++ {
-		if free := native.Uint64(ids[8*i:]); w.expect(free >= 2 && free < uint64(len(w.used)) && !w.used[free], at) {
-			w.used[free] = true
-		}
-	}
 }

@@ -112,16 +112,18 @@ const (
 	sweepUtmost        // all that are due
 )
 
+// These bound the sweeps of one commit, for which adds are waiting.
+const mostRewritten, mostRegions = 512 << 10, 256
+
 // choose returns the regions to sweep in one commit, and whether it has left any for the next.
 func (rs *regions) choose(effort effort) (chosen []*region, more bool) {
-	const mostRewritten, mostRegions = 1 << 20, 256 // Adds are waiting for this commit.
 	excess, rewritten := rs.doneBytes-rs.liveBytes-tolerated, 0
 	for _, r := range rs.due {
 		live := r.bytes - r.doneBytes
 		if effort == sweepNone || live > 0 && (effort == sweepLeast || effort == sweepUsual && excess <= 0) {
 			continue
 		}
-		if rewritten >= mostRewritten || len(chosen) == mostRegions || effort == sweepLeast && chosen != nil {
+		if rewritten+live > mostRewritten && chosen != nil || len(chosen) == mostRegions || effort == sweepLeast && chosen != nil {
 			return chosen, true
 		}
 		chosen, excess, rewritten = append(chosen, r), excess-int64(r.doneBytes), rewritten+live
@@ -131,12 +133,17 @@ func (rs *regions) choose(effort effort) (chosen []*region, more bool) {
 
 // sweep removes the marked frames of regions. The caller passes them to forget
 // once that is committed.
-func sweep(log *bolt.Bucket, chosen []*region) error {
+func sweep(log *bolt.Bucket, chosen []*region, l *ledger) error {
 	var changes []change
 	for _, r := range chosen {
 		changes = planSweep(changes, log, unpack(r.marks.data), r.bytes-r.doneBytes)
 	}
+	return apply(log, changes, l)
+}
+
+func apply(log *bolt.Bucket, changes []change, l *ledger) error {
 	for _, c := range changes {
+		l.Bytes -= int64(c.removed)
 		// Only a Delete makes bbolt merge pages that have become small.
 		if err := log.Delete(c.key); err != nil {
 			return err
@@ -151,7 +158,10 @@ func sweep(log *bolt.Bucket, chosen []*region) error {
 }
 
 // A change leaves only the rest of a segment.
-type change struct{ key, rest []byte }
+type change struct {
+	key, rest []byte
+	removed   int // bytes
+}
 
 // planSweep appends the changes that remove the frames in done. It goes by what
 // the frames say of themselves, so a damaged key cannot cost a neighbour's records.
@@ -167,7 +177,7 @@ func planSweep(changes []change, log *bolt.Bucket, done Set, liveBytes int) []ch
 			}
 		}
 		if changed {
-			changes, rest = append(changes, change{key, rest}), rest[len(rest):]
+			changes, rest = append(changes, change{key, rest, len(segment) - len(rest)}), rest[len(rest):]
 		}
 		rest = rest[:0]
 	}

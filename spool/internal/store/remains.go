@@ -31,7 +31,10 @@ func gatherRemains(file *os.File) (*remains, error) {
 
 	gaps := r.gaps()
 	r.sortSegments()
-	if r.count(); s.fault != nil && (r.lost > 0 || s.stale) {
+	if r.count(); r.lost > 0 && len(gaps) == 0 { // Nothing shows where they went missing.
+		gaps, s.fault = Set{{r.Floor, r.Next}}, cmp.Or(s.fault, errUnindexed)
+	}
+	if s.fault != nil && (r.lost > 0 || s.stale) {
 		// A doubtful segment outside the gaps can only be stale.
 		r.segments = slices.DeleteFunc(r.segments, func(e entry) bool { return e.doubtful && !gaps.Has(firstOf(e.key)) })
 		r.segments = append(r.segments, carve(&r.window, gaps)...)
@@ -136,21 +139,18 @@ func Salvage(path string) iter.Seq2[Record, error] {
 			yield(Record{}, fmt.Errorf("salvaging %s: %w", path, err))
 			return
 		}
-		if r.stale && !yield(Record{}, r.fault) {
+		if r.fault != nil && !yield(Record{}, r.fault) {
 			return
 		}
-		told := false
 		for f := range r.frames() {
-			if f.afterDamage && r.lost > 0 {
-				if told = true; !yield(Record{}, fmt.Errorf("%w: records are missing before number %d", ErrDamaged, f.number)) {
-					return
-				}
+			if f.afterDamage && r.lost > 0 && !yield(Record{}, fmt.Errorf("%w: records may be missing before number %d", ErrDamaged, f.number)) {
+				return
 			}
 			if key, data := f.content(); !yield(Record{key, data}, nil) {
 				return
 			}
 		}
-		if r.lost > 0 && !told {
+		if r.lost > 0 {
 			yield(Record{}, missing(r.lost))
 		}
 	}

@@ -27,6 +27,9 @@ type draft struct {
 // writeDraft returns a synced file with the given books, the segments that fill
 // puts, and the mode and owner of the old one. The books may change until fill returns.
 func writeDraft(path string, old *os.File, b *books, fill func(*draft) error) (_ database, err error) {
+	if !isAt(old, path) {
+		return database{}, errMoved
+	}
 	model, err := old.Stat()
 	if err != nil {
 		return database{}, err
@@ -60,6 +63,17 @@ func writeDraft(path string, old *os.File, b *books, fill func(*draft) error) (_
 	copyOwner(raw, model)
 	_ = raw.Chmod(model.Mode().Perm()) // Not every file system has modes.
 	return d.database, raw.Sync()
+}
+
+// The name may now be another spool's, whose records a draft must not replace.
+var errMoved = errors.New("the file has been moved or deleted while it is open")
+
+// publish gives a draft the name that old has.
+func publish(path string, old *os.File) error {
+	if canReplaceOpenFile && !isAt(old, path) {
+		return errMoved
+	}
+	return os.Rename(draftPath(path), path)
 }
 
 // put adds a segment, which must not change until the draft is written.
@@ -102,7 +116,10 @@ func (d database) discard(path string) {
 // Bloated reports whether Shrink would give much space back, and be quick.
 func (f *File) Bloated() bool {
 	const worthwhile, quickToCopy = 1 << 20, 64 << 20
-	return canReplaceOpenFile && f.broken == nil && f.size >= worthwhile && f.regions.liveBytes <= min(f.size/8, quickToCopy)
+	// Without a share for its segment and claim, a file of tiny records could be bloated as soon as it is made.
+	const share = 16
+	needed := f.regions.liveBytes + share*int64(f.ledger.Live)
+	return canReplaceOpenFile && f.broken == nil && f.size >= worthwhile && needed <= min(f.size/8, quickToCopy)
 }
 
 // Shrink replaces the file with one that has no free pages, and so nothing of the
@@ -126,7 +143,7 @@ func (f *File) Shrink() error {
 		return err
 	})
 	if err == nil {
-		if err = os.Rename(draftPath(f.path), f.path); err != nil {
+		if err = publish(f.path, f.db.raw); err != nil {
 			fresh.discard(f.path)
 		}
 	}
@@ -136,7 +153,7 @@ func (f *File) Shrink() error {
 
 	f.swap.Lock()
 	old := f.db
-	f.db, f.size = fresh, 0
+	f.db, f.size, f.headroom = fresh, 0, headroom{}
 	f.swap.Unlock()
 	old.Close()
 	if err := syncDir(filepath.Dir(f.path)); err != nil {
@@ -148,18 +165,19 @@ func (f *File) Shrink() error {
 
 // rebuild replaces a damaged file with one made of its remains, and closes it. It
 // returns the name under which the damaged file is kept.
-func rebuild(path string, damaged *os.File) (kept string, err error) {
+func rebuild(path string, damaged *os.File, keyed bool) (kept string, err error) {
 	defer damaged.Close()
 	r, err := gatherRemains(damaged)
 	if err != nil {
 		return "", err
 	}
 	b := books{ledger: r.ledger, claims: r.claims}
-	b.Live, b.Closed = r.lost, false // The next load finds those missing, and says so.
+	b.Bytes, b.Closed = 0, false
+	b.Live = r.lost // The next load finds those missing, and says so.
 	if r.stale {
 		b.Batches += 1 << 20 // The commit that is lost may have sent batches under the next numbers.
 	}
-	fresh, err := writeDraft(path, damaged, &b, func(d *draft) error { return r.fill(d, &b.ledger) })
+	fresh, err := writeDraft(path, damaged, &b, func(d *draft) error { return r.fill(d, &b.ledger, keyed) })
 	if err != nil {
 		return "", err
 	}
@@ -173,7 +191,7 @@ func rebuild(path string, damaged *os.File) (kept string, err error) {
 		damaged.Close()
 		fresh.Close()
 	}
-	if err := os.Rename(draftPath(path), path); err != nil {
+	if err := publish(path, damaged); err != nil {
 		os.Remove(kept)
 		return "", err
 	}
@@ -181,9 +199,12 @@ func rebuild(path string, damaged *os.File) (kept string, err error) {
 }
 
 // fill puts the remnants into a draft, and counts them in l.
-func (r *remains) fill(d *draft, l *ledger) error {
+func (r *remains) fill(d *draft, l *ledger, keyed bool) error {
 	var key, segment []byte
 	for f := range r.frames() {
+		if own, _ := f.content(); (own != nil) != keyed {
+			return wrongKind(!keyed)
+		}
 		if key != nil && !bytes.Equal(key, f.segmentKey) {
 			if err := d.put(key, segment); err != nil {
 				return err
@@ -191,7 +212,7 @@ func (r *remains) fill(d *draft, l *ledger) error {
 			segment = nil
 		}
 		key, segment = f.segmentKey, append(segment, f.raw...)
-		l.Live, l.Next = l.Live+1, max(l.Next, f.number+1)
+		l.Live, l.Bytes, l.Next = l.Live+1, l.Bytes+int64(len(f.raw)), max(l.Next, f.number+1)
 	}
 	if key == nil {
 		return nil

@@ -33,20 +33,24 @@ type File struct {
 	swap sync.RWMutex // write-locked to replace or close db
 	db   database
 
+	// What the file is told goes into notes. A commit moves it from there to unsaved,
+	// where it stays until one succeeds. The ledger and regions then follow the file.
 	mu      sync.Mutex
 	batches int64
 	notes   notes
 
-	ledger    ledger // as the file has it
-	size      int64  // of its pages, in use or free
-	regions   regions
-	scratch   []byte
-	sweeping  bool
-	unsaved   unsaved
-	doneBytes int // in the done bucket
+	unsaved unsaved
+	ledger  ledger
+	regions regions
 
-	outdated  *books // in place of what the file has, if that must be written first
-	hasFailed bool   // the last add did
+	outdated        *books // as they should be after Open; see updateBooks
+	size            int64  // of the pages, in use or free
+	doneBucketBytes int
+	headroom        headroom
+	scratch         []byte
+
+	sweeping  bool
+	hasFailed bool // a commit has, since the last add that was stored
 	broken    error
 }
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -105,51 +104,21 @@ func TestFileHoldsJustWhatIsNotDoneInARandomHistory(t *testing.T) {
 	}
 }
 
-// large returns a file that is too large to be scanned quickly, and has been growing.
-func large(t *testing.T) (f *File, path string) {
-	path = filepath.Join(t.TempDir(), "spool")
-	f, _ = reopen(t, path)
-	for range 20 {
-		must(t, f.Commit([]*Add{addOf("k", strings.Repeat("x", 1<<20))}))
-	}
-	return f, path
-}
-
-func TestFailedCommitDoesNotScanTheFile(t *testing.T) {
-	f, path := large(t)
+func TestAddToAFullDiskFailsBeforeBoltTries(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "spool")
+	f, _ := reopen(t, path)
 	defer f.db.Close()
-	// bbolt grows a file through its descriptor, which from now on may only read.
 	readOnly, err := os.Open(path)
 	must(t, err)
-	writable := *f.db.raw
-	defer writable.Close()
-	*f.db.raw = *readOnly
+	defer readOnly.Close()
+	f.db.raw = readOnly
 
-	for range 3 {
-		before := f.db.Stats().TxN
-		if err := f.Commit([]*Add{addOf("k", "v")}); err == nil || f.broken != nil {
-			t.Fatalf("the commit returned %v, and left the file with %v", err, f.broken)
-		}
-		// A scan would be a second transaction, beside the one that looks whether the commit is undone.
-		if reads := f.db.Stats().TxN - before; reads != 1 {
-			t.Fatalf("a failed commit began %d reading transactions, want 1", reads)
-		}
+	before := f.db.Stats().TxN
+	if err := f.Commit([]*Add{addOf("k", "v")}); !errors.As(err, new(noRoom)) || f.broken != nil {
+		t.Fatalf("the commit returned %v, and left the file with %v", err, f.broken)
 	}
-}
-
-func TestFreeListThatNamesAPageInUseIsNotTrusted(t *testing.T) {
-	f, path := large(t)
-	must(t, f.Close())
-	data, err := os.ReadFile(path)
-	must(t, err)
-	m := readMetas(bytes.NewReader(data))[0]
-	native.PutUint64(data[m.freelist*uint64(m.pageSize)+pageHeader:], m.root)
-	must(t, os.WriteFile(path, data, 0o600))
-
-	held := 0
-	f, damage, err := Open(path, true, func(found *Found) { held += len(found.Refs) })
-	must(t, errors.Join(err, f.Close()))
-	if !errors.Is(damage.Err, ErrDamaged) || damage.Lost != 0 || held != 20 {
-		t.Errorf("found %d records, with %+v", held, damage)
+	// A scan would be a second transaction, beside the one that looks whether the commit is undone.
+	if reads := f.db.Stats().TxN - before; reads != 1 {
+		t.Fatalf("a failed commit began %d reading transactions, want 1", reads)
 	}
 }

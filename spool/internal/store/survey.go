@@ -27,13 +27,19 @@ type survey struct {
 }
 
 var (
-	errNoSpool = fmt.Errorf("%w: it is not a spool", ErrFormat)
-	errForeign = fmt.Errorf("%w: it is a bbolt database, but not a spool", ErrFormat)
-	errOneMeta = fmt.Errorf("%w: one of its two meta pages is unreadable, and it was not closed", ErrDamaged)
+	errNoSpool   = fmt.Errorf("%w: it is not a spool", ErrFormat)
+	errForeign   = fmt.Errorf("%w: it is a bbolt database, but not a spool", ErrFormat)
+	errUnindexed = fmt.Errorf("%w: its index does not lead to all its records", ErrDamaged)
+	errOneMeta   = fmt.Errorf("%w: one of its two meta pages is unreadable, and it was not closed", ErrDamaged)
 )
 
 // surveyFile returns an error only for a file that must be left alone. To list the
 // segments takes memory for each.
+//
+//	the newer meta page leads to a ledger    it is used, and is stale only if the other page is lost
+//	only the older one does                  it is used, and is stale
+//	either, and that ledger is closed        it is not stale: see File.Close
+//	neither, but the file is a spool         the books are made up
 func surveyFile(file *os.File, listSegments bool) (*survey, error) {
 	info, err := file.Stat()
 	if err != nil {
@@ -98,12 +104,12 @@ func (s *survey) walk(m meta, listSegments bool) (err error) {
 	if s.books, err = decodeLedger(w.value(find(own, ledgerKey))); err != nil {
 		return cmp.Or(w.fault, err)
 	}
-	if isFirst := s.done != nil; isFirst != (version == firstVersion) {
+	if s.wasFormat1 != (version == firstVersion) {
 		return errLedger
 	}
 
 	expected := 2
-	if version != firstVersion {
+	if !s.wasFormat1 {
 		expected = 4
 		s.readSets(w, find(buckets, doneBucket), func(_ uint64, data []byte) { s.done = append(s.done, data) })
 		s.readSets(w, find(buckets, claimsBucket), func(batch uint64, data []byte) { s.claims[int64(batch)] = unpack(data) })
@@ -111,10 +117,12 @@ func (s *survey) walk(m meta, listSegments bool) (err error) {
 	if w.fault != nil || len(buckets) != expected || len(own) != 2 || own[0].bucket || own[1].bucket {
 		w.note(fmt.Errorf("%w: it does not have a spool's buckets", ErrDamaged))
 	}
-	w.forget = !listSegments
+	w.forget, w.valueBytes = !listSegments, 0
 	s.segments = w.bucket(find(buckets, logBucket))
 	s.shakyTail = w.shaken
-	w.freelist(m.freelist)
+	if !s.wasFormat1 && w.valueBytes != s.Bytes {
+		w.note(errUnindexed) // A wrong pointer can lead to a sound part of the tree.
+	}
 	s.fault = w.fault
 	return nil
 }
