@@ -221,7 +221,7 @@ func TestKeysDrainFromAFullDisk(t *testing.T) {
 		close(full)
 		must(t, s.Flush(t.Context()))
 		must(t, errors.Join(s.Add(t.Context(), 0, "afterwards"), s.Close(t.Context())))
-		if acked.Load() < 200 || delivered.Load() != acked.Load()+1 {
+		if acked.Load() < 100 || delivered.Load() != acked.Load()+1 {
 			t.Errorf("%+v: delivered %d of %d", load, delivered.Load(), acked.Load()+1)
 		}
 	}

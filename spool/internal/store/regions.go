@@ -12,9 +12,10 @@ import (
 // rewrite the segment for each would multiply the writes by the records in it. So
 // a record is only marked, and the log is swept a region at a time.
 //
-// A region that is all done is swept at once, which rewrites nothing. One that is
-// half done is due, and is swept when half of the whole log is done too. So the log
-// is at most twice its live records, and sweeps write no more than adds do.
+// A region is due once half of it is done. It is swept at once if that is all of it
+// or one run, which rewrites next to nothing. Otherwise it waits until half of the
+// whole log is done too. So the log is at most twice its live records, and sweeps
+// write no more than adds do.
 
 // tolerated is how many bytes of done records are not worth rewriting anything for.
 const tolerated = 4 << 20
@@ -28,6 +29,7 @@ type region struct {
 	bytes     int       // of its frames
 	doneBytes int       // of those that are marked
 	marks     packedSet // their numbers
+	scattered bool      // they are not one run
 	due       bool
 }
 
@@ -79,6 +81,7 @@ func (rs *regions) mark(r *region, span Span, bytes int) {
 	if before == 0 {
 		rs.marked++
 	}
+	r.scattered = r.scattered || before > 0 && span[0] != r.marks.end
 	r.marks.add(span)
 	rs.markBytes += len(r.marks.data) - before
 	r.doneBytes += bytes
@@ -120,7 +123,7 @@ func (rs *regions) choose(effort effort) (chosen []*region, more bool) {
 	excess, rewritten := rs.doneBytes-rs.liveBytes-tolerated, 0
 	for _, r := range rs.due {
 		live := r.bytes - r.doneBytes
-		if effort == sweepNone || live > 0 && (effort == sweepLeast || effort == sweepUsual && excess <= 0) {
+		if effort == sweepNone || live > 0 && (effort == sweepLeast || effort == sweepUsual && r.scattered && excess <= 0) {
 			continue
 		}
 		if rewritten+live > mostRewritten && chosen != nil || len(chosen) == mostRegions || effort == sweepLeast && chosen != nil {
