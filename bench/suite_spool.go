@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -26,10 +28,11 @@ func spoolSuite() suite {
 		name: "spool",
 		about: "100-byte strings, each synced before its add returns. " +
 			"Sheaf also reads them back and delivers them, and the rivals only store them. " +
-			"sheaf-raw stores the bytes as they are, not as JSON.",
+			"sheaf-raw stores the bytes as they are, not as JSON. sheaf-keyed has them under 5000 keys in turn.",
 		rows: []row{{"Add producers=256", []contender{
 			{"sheaf", 100_000, crowd.spooled(usual)},
 			{"sheaf-raw", 100_000, crowd.spooled(raw)},
+			{"sheaf-keyed", 1_000_000, crowd.spooledByKey(5000)},
 			{"append+fsync", 2000, crowd.syncedAppends()},
 			{"DB.Batch", 10_000, crowd.boltWrites((*bolt.DB).Batch)},
 		}}, {"Add producers=1", []contender{
@@ -75,6 +78,29 @@ func (l diskLoad) spooled(cfg spool.Config[string]) runner {
 		ns := nsEach(start, n)
 		err = errors.Join(err, s.Close(ctx))
 		return ns, errors.Join(err, expect("bytes", bytes, spoolItemBytes*n))
+	})
+}
+
+func (l diskLoad) spooledByKey(count int) runner {
+	return inTempDir(func(path string, n int) (float64, error) {
+		ctx, item := context.Background(), string(letters(spoolItemBytes))
+		keys := make([]string, count)
+		for i := range keys {
+			keys[i] = fmt.Sprint("tenant-", i)
+		}
+		var bytes, added atomic.Int64
+		s, err := spool.OpenKeyed(path, func(_ context.Context, _ string, batch []string) error {
+			bytes.Add(int64(texts.sum(batch)))
+			return nil
+		}, spool.KeyedConfig[string, string]{MaxSize: 1000, MaxWait: maxWait})
+		if err != nil {
+			return 0, err
+		}
+		start, err := eachInParallel(l.producers, n, func(int) error { return s.Add(ctx, keys[added.Add(1)%int64(count)], item) })
+		err = errors.Join(err, s.Flush(ctx))
+		ns := nsEach(start, n)
+		err = errors.Join(err, s.Close(ctx))
+		return ns, errors.Join(err, expect("bytes", int(bytes.Load()), spoolItemBytes*n))
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/metrics"
@@ -134,39 +133,63 @@ func BenchmarkKeyedAdd(b *testing.B) {
 	}
 }
 
-// BenchmarkDrain shows that memory does not grow with the backlog. An operation
+// BenchmarkDrain shows that memory hardly grows with the backlog. An operation
 // opens a spool full of 100-byte records, and delivers them all.
 func BenchmarkDrain(b *testing.B) {
+	benchDrain(b, benchFill, func(path string, delivered func(int)) (closer, error) {
+		return spool.Open(path, func(_ context.Context, batch []string) error {
+			delivered(len(batch))
+			return nil
+		}, benchRaw(spool.Config[string]{MaxSize: 1000}))
+	})
+}
+
+// BenchmarkKeyedDrain is the same with the records of 5000 keys mixed, as an outage leaves them.
+func BenchmarkKeyedDrain(b *testing.B) {
+	benchDrain(b, benchFillKeyed, func(path string, delivered func(int)) (closer, error) {
+		return spool.OpenKeyed(path, func(_ context.Context, _ string, batch []string) error {
+			delivered(len(batch))
+			return nil
+		}, benchRawKeyed(0))
+	})
+}
+
+type closer interface{ Close(context.Context) error }
+
+func benchDrain(b *testing.B, fill func(b *testing.B, path string, bytes int) (items int), open func(path string, delivered func(int)) (closer, error)) {
 	for _, mebibytes := range []int{100, 1024} {
 		b.Run(fmt.Sprint("MiB=", mebibytes), func(b *testing.B) {
 			if testing.Short() && mebibytes > 100 {
 				b.Skip("writes 1 GiB")
 			}
 			heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+			var mu sync.Mutex
 			var items int
 			var peak uint64
+			var opening time.Duration
 			for range b.N {
 				b.StopTimer()
 				path := filepath.Join(b.TempDir(), "spool")
-				items = benchFill(b, path, mebibytes<<20)
+				items = fill(b, path, mebibytes<<20)
+				b.ReportMetric(float64(sizeOf(b, path))/(1<<20), "file-MiB")
 				runtime.GC()
 				b.StartTimer()
 
-				delivered := 0
-				s, err := spool.Open(path, func(_ context.Context, batch []string) error {
+				delivered, start := 0, time.Now()
+				s, err := open(path, func(n int) {
+					mu.Lock()
+					defer mu.Unlock()
 					metrics.Read(heap)
-					peak = max(peak, heap[0].Value.Uint64())
-					delivered += len(batch)
-					return nil
-				}, benchRaw(spool.Config[string]{MaxSize: 1000}))
-				if err != nil {
-					b.Fatal(err)
-				}
+					peak, delivered = max(peak, heap[0].Value.Uint64()), delivered+n
+				})
+				must(b, err)
+				opening += time.Since(start)
 				if err := s.Close(b.Context()); err != nil || delivered != items {
 					b.Fatalf("%d of %d items arrived, with the error %v", delivered, items, err)
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*items), "ns/item")
+			b.ReportMetric(float64(opening)/float64(b.N*items), "open-ns/item")
 			b.ReportMetric(float64(peak)/(1<<20), "peak-heap-MiB")
 		})
 	}
@@ -189,10 +212,36 @@ func benchFill(b *testing.B, path string, bytes int) (items int) {
 	if err := s.Close(b.Context()); !errors.Is(err, errBenchDown) {
 		b.Fatalf("closing a halted spool: %v", err)
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.ReportMetric(float64(info.Size())/(1<<20), "file-MiB")
 	return items
+}
+
+func benchRawKeyed(wait time.Duration) spool.KeyedConfig[string, string] {
+	raw := benchRaw(spool.Config[string]{})
+	return spool.KeyedConfig[string, string]{Encode: raw.Encode, Decode: raw.Decode, MaxSize: 1000, MaxWait: wait}
+}
+
+// benchFillKeyed is benchFill with one add to each key after another.
+func benchFillKeyed(b *testing.B, path string, bytes int) (items int) {
+	const keys, stored = 5000, 115
+	cfg := benchRawKeyed(time.Hour)
+	cfg.MaxSize = sheaf.Unlimited // so that no batch starts
+	s, err := spool.OpenKeyed(path, func(context.Context, string, []string) error { return errBenchDown }, cfg)
+	must(b, err)
+	each, item := bytes/stored/keys, strings.Repeat("x", 100)
+	var adders sync.WaitGroup
+	for key := range keys {
+		adders.Go(func() {
+			for range each {
+				if err := s.Add(b.Context(), fmt.Sprintf("%04d", key), item); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	adders.Wait()
+	if err := s.Close(endedContext()); !errors.Is(err, sheaf.ErrClosed) {
+		b.Fatalf("closing a spool with a backlog: %v", err)
+	}
+	return each * keys
 }
