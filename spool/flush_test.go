@@ -25,6 +25,15 @@ func TestFlushSendsTheWholeBacklogWithoutWaiting(t *testing.T) {
 	})
 }
 
+func TestKillAfterAFlushBringsNothingBack(t *testing.T) {
+	bubble(t, func(t *testing.T, path string) {
+		r := openRig(t, path, settings{}, nil)
+		r.add(1, 2, 3)
+		r.flush()
+		wantStored(t, fileOf(t, readFile(t, path)))
+	})
+}
+
 func TestFlushDoesNotWaitForLaterItems(t *testing.T) {
 	bubble(t, func(t *testing.T, path string) {
 		gate := make(chan struct{}, 5)
