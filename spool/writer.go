@@ -3,6 +3,7 @@ package spool
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -106,6 +107,7 @@ func (w *writer[K]) beginCommit(pressing bool) (wait func() error) {
 	}
 	if pressing {
 		w.commits.Hurry()
+		runtime.Gosched() // The commit takes longest, so it is the caller who should wait for another core to wake.
 	}
 	return func() error {
 		failure, err := result.Wait(context.Background())

@@ -139,7 +139,7 @@ func (rs *regions) choose(effort effort) (chosen []*region, more bool) {
 func sweep(log *bolt.Bucket, chosen []*region, l *ledger) error {
 	var changes []change
 	for _, r := range chosen {
-		changes = planSweep(changes, log, unpack(r.marks.data), r.bytes-r.doneBytes)
+		changes = planSweep(changes, log, unpack(r.marks.data))
 	}
 	return apply(log, changes, l)
 }
@@ -168,15 +168,16 @@ type change struct {
 
 // planSweep appends the changes that remove the frames in done. It goes by what
 // the frames say of themselves, so a damaged key cannot cost a neighbour's records.
-func planSweep(changes []change, log *bolt.Bucket, done Set, liveBytes int) []change {
-	cursor, rest := log.Cursor(), make([]byte, 0, min(liveBytes, regionBytes))
+func planSweep(changes []change, log *bolt.Bucket, done Set) []change {
+	var rest []byte
+	cursor := log.Cursor()
 	for key, segment := seek(cursor, done[0][0]); len(key) == segmentKeySize && firstOf(key) < done.end(); key, segment = cursor.Next() {
 		marks, changed := done.from(firstOf(key)), false
 		for _, f := range frames(key, segment) {
 			if marks.skipTo(f.number) {
 				changed = true
 			} else {
-				rest = append(rest, f.raw...)
+				rest = append(slices.Grow(rest, len(segment)-len(rest)), f.raw...)
 			}
 		}
 		if changed {
