@@ -113,7 +113,7 @@ func (q *queue[K, T]) add(ctx context.Context, key K, storedKey []byte, items []
 	if err := q.encode(&a.Add, items); err != nil {
 		return q.shell.Refuse(len(items), err)
 	}
-	if err := q.shell.AddAll(ctx, key, a.Refs); err != nil || len(items) == 0 {
+	if err := q.shell.Reserve(ctx, key, a.Refs); err != nil || len(items) == 0 {
 		return err
 	}
 	return q.write(a)

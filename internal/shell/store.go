@@ -9,8 +9,7 @@ import (
 	"github.com/sheaf/sheaf/internal/engine"
 )
 
-// A Store holds the items of a shell, which has only references to them. AddAll
-// on such a shell reserves room for its items, and must be followed by Commit.
+// A Store holds the items of a shell, which has only references to them.
 type Store[K comparable, T any] interface {
 	engine.Store[K, T]
 
@@ -56,6 +55,15 @@ func (s *Shell[K, T]) InitStored(name string, settings Settings, hooks Hooks[K, 
 	s.machine.Restored(s.lock())
 	s.unlock()
 	return nil
+}
+
+// Reserve is AddAll for a shell with a Store. It only takes room for the items, and
+// must be followed by Commit.
+func (s *Shell[K, T]) Reserve(ctx context.Context, key K, items []T) error {
+	if len(items) == 1 { // as is usual, and then it needs no list of sizes
+		return s.admitOne(ctx, key, items[0], s.hooks.SizeOf(items[0]), engine.Manner[K, T]{})
+	}
+	return s.AddAll(ctx, key, items)
 }
 
 // Commit accepts adds that have room if they are stored, and otherwise refuses them.
