@@ -20,7 +20,7 @@ import (
 	"github.com/sheaf/sheaf/spool"
 )
 
-// The full size is -keys 5000 -dead-keys 50 -dead-items 100000 -crash-rounds 200 -lifetime 3s.
+// docs/performance.md has the flags for the full size.
 var (
 	keyCount  = flag.Int("keys", 200, "how many keys a killed spool has")
 	deadKeys  = flag.Int("dead-keys", 5, "how many of them always fail")

@@ -9,7 +9,7 @@ import (
 
 // A shelf is a queue of what the machine knows of waiting items that a Store
 // holds. There can be many millions, so each is written as its difference from
-// the one before, which mostly takes one to four bytes.
+// the one before, which mostly takes one to five bytes.
 type shelf struct {
 	front, back label
 	len         int
