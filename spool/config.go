@@ -12,9 +12,9 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/codec"
 	"github.com/sheaf/sheaf/internal/fields"
 	"github.com/sheaf/sheaf/internal/shell"
-	"github.com/sheaf/sheaf/spool/internal/codec"
 	"github.com/sheaf/sheaf/spool/internal/store"
 )
 

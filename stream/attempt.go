@@ -3,10 +3,12 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
+	"github.com/sheaf/sheaf/internal/marks"
 	"github.com/sheaf/sheaf/internal/retry"
 )
 
@@ -16,6 +18,9 @@ type patience struct {
 	cfg      *Config
 	began    time.Time
 	attempts int
+	spent    time.Duration
+	counted  time.Time     // up to when
+	asked    time.Duration // the last failure's RetryAfter
 }
 
 // pacing is the policy for whoever makes the pauses.
@@ -27,15 +32,29 @@ func (c *Config) pacing() backoff.Policy {
 func (p *patience) attempt(ctx context.Context, call func(context.Context) error) error {
 	if p.attempts++; p.attempts == 1 {
 		p.began = time.Now()
+		p.counted = p.began
 	}
 	ctx, stop := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer stop()
 	err := call(ctx)
 	if err != nil && (isRefusal(err) || retry.Policy(p.cfg.Retry).Hopeless(err, p.attempts) ||
-		p.attempts == p.cfg.Retry.Attempts || time.Since(p.began) >= p.cfg.RetryFor) {
+		p.attempts == p.cfg.Retry.Attempts || p.runsOut(err)) {
 		return backoff.Permanent(err)
 	}
 	return err
+}
+
+// runsOut counts the time up to the end of a failed attempt, and reports whether
+// that is all. An attempt and the pause before it count for no more than they are
+// allowed. Any longer, and it was this process that stood still, and not the store.
+func (p *patience) runsOut(err error) bool {
+	now := time.Now()
+	elapsed, pause := now.Sub(p.counted), max(p.cfg.Retry.Max, p.asked)
+	if elapsed-pause > p.cfg.Timeout {
+		elapsed = pause + p.cfg.Timeout
+	}
+	p.spent, p.counted, p.asked = p.spent+elapsed, now, marks.Read(err).Pause
+	return p.spent >= p.cfg.RetryFor
 }
 
 // A producer makes one writer's appends, one at a time.
@@ -65,6 +84,8 @@ func (p *producer) prepare(records [][]byte, previous int64) {
 	p.patience, p.inDoubt = patience{cfg: p.cfg}, false
 }
 
+var errOutrun = fmt.Errorf("%w: more producers wrote meanwhile than the store remembers", ErrNotWritten)
+
 // send makes one attempt at the next append.
 func (p *producer) send(ctx context.Context) (last int64, err error) {
 	err = p.patience.attempt(ctx, func(ctx context.Context) error {
@@ -77,6 +98,10 @@ func (p *producer) send(ctx context.Context) (last int64, err error) {
 		earlier := p.inDoubt
 		p.inDoubt = true // in case the store panics
 		last, err = p.store.Append(ctx, p.name, p.next)
+		if errors.Is(err, ErrForgotten) && !earlier && !errors.Is(err, sheaf.ErrInDoubt) {
+			// No copy can have landed, so it may go again as an append that begins now.
+			p.next.NotBefore, p.endAt, err = 0, time.Time{}, errOutrun
+		}
 		p.inDoubt = mayHaveLanded(err, earlier)
 		return err
 	})

@@ -31,7 +31,7 @@ type Config struct {
 	MaxQueued int
 
 	// RetryFor is how long an append is sent again after storage errors, from
-	// its first attempt. Zero means 10 s.
+	// its first attempt. Zero means two minutes, which outlasts a failover.
 	RetryFor time.Duration
 
 	// Retry paces those attempts. Here a zero Attempts means as many as there
@@ -62,7 +62,7 @@ type Config struct {
 const (
 	defaultMaxSize  = 1000
 	defaultMaxWait  = 100 * time.Millisecond
-	defaultRetryFor = 10 * time.Second
+	defaultRetryFor = 2 * time.Minute
 	defaultTimeout  = 5 * time.Second
 	firstPause      = 50 * time.Millisecond
 	longestPause    = time.Second

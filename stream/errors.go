@@ -3,6 +3,8 @@ package stream
 import (
 	"errors"
 	"slices"
+
+	"github.com/sheaf/sheaf"
 )
 
 // Refusals by a store. Trying again cannot change them.
@@ -11,7 +13,8 @@ var (
 	ErrInvalid = errors.New("stream: invalid argument")
 
 	// ErrTooLarge refuses a record or an append over the store's [Limits].
-	ErrTooLarge = errors.New("stream: too large")
+	// It is sheaf.ErrTooLarge.
+	ErrTooLarge = sheaf.ErrTooLarge
 
 	// ErrNotFound means that the stream has not been made, or has expired.
 	ErrNotFound = errors.New("stream: not found")

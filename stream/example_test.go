@@ -14,7 +14,7 @@ import (
 func Example() {
 	ctx := context.Background()
 	store := stream.NewMemory()
-	tokens, err := stream.NewPublisher(store, "reply", stream.JSON[string], stream.Config{})
+	tokens, err := stream.NewPublisher(store, "reply", stream.Text, stream.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -38,8 +38,8 @@ func Example() {
 		fmt.Println(record.Offset, string(record.Data))
 	}
 	// Output:
-	// 1 "Hello"
-	// 2 "world"
+	// 1 Hello
+	// 2 world
 }
 
 // A receipt says how far the stream has come, and a reader can begin anywhere.

@@ -16,7 +16,7 @@ import (
 )
 
 func TestResending(t *testing.T) {
-	scenario(t, "the identical append for about 10 s", func(r *rig) {
+	scenario(t, "the identical append for two minutes", func(r *rig) {
 		var sent []stream.Append
 		r.onAppend = func(_ context.Context, a stream.Append) (int64, error) {
 			sent = append(sent, a)
@@ -26,9 +26,9 @@ func TestResending(t *testing.T) {
 		p := r.publisher(verbatim, stream.Config{})
 		r.push(p, "a b")
 		r.flush(p, stream.Receipt{Unwritten: 2, InDoubt: 2}, errDown)
-		r.between(10*time.Second, 11*time.Second)
-		if len(sent) < 10 || len(sent) > 25 {
-			r.Errorf("got %d attempts, want 10 to 25", len(sent))
+		r.between(2*time.Minute, 2*time.Minute+time.Second)
+		if len(sent) < 120 || len(sent) > 170 {
+			r.Errorf("got %d attempts, want 120 to 170", len(sent))
 		}
 		for _, a := range sent {
 			equal(r, a, sent[0])
@@ -39,7 +39,16 @@ func TestResending(t *testing.T) {
 		p := r.publisher(verbatim, stream.Config{})
 		r.push(p, "a")
 		r.flush(p, stream.Receipt{Unwritten: 1, InDoubt: 1}, context.DeadlineExceeded)
-		r.between(10*time.Second, 11*time.Second)
+		r.between(2*time.Minute, 2*time.Minute+6*time.Second)
+	})
+	scenario(t, "a process that was frozen tries again", func(r *rig) {
+		r.script(func(ctx context.Context, a stream.Append) (int64, error) {
+			time.Sleep(time.Hour)
+			return hang(ctx, a)
+		}, r.land)
+		p := r.publisher(verbatim, stream.Config{})
+		r.push(p, "a")
+		r.flush(p, stream.Receipt{LastOffset: 1}, nil)
 	})
 	scenario(t, "each part has the whole time", func(r *rig) {
 		r.limits.Records = 1
@@ -260,6 +269,25 @@ func TestForgottenProducer(t *testing.T) {
 		gather(r)
 		r.push(p, "b")
 		r.flush(p, stream.Receipt{LastOffset: crowd + 2}, nil)
+	})
+	scenario(t, "goes on if it is forgotten between two appends", func(r *rig) {
+		p := r.publisher(verbatim, stream.Config{})
+		r.push(p, "a")
+		r.flush(p, stream.Receipt{LastOffset: 1}, nil)
+		gather(r)
+		r.push(p, "b")
+		r.flush(p, stream.Receipt{LastOffset: crowd + 2}, nil)
+	})
+	scenario(t, "does not write twice after the store's own resend", func(r *rig) {
+		r.script(func(ctx context.Context, a stream.Append) (int64, error) {
+			_, _ = r.land(ctx, a)
+			gather(r)
+			_, err := r.land(ctx, a)
+			return 0, errors.Join(err, sheaf.ErrInDoubt)
+		}, r.land)
+		p := r.publisher(verbatim, stream.Config{})
+		r.push(p, "a")
+		r.flush(p, stream.Receipt{Unwritten: 1, InDoubt: 1}, stream.ErrForgotten)
 	})
 	scenario(t, "does not write twice", func(r *rig) {
 		r.script(func(ctx context.Context, a stream.Append) (int64, error) {

@@ -27,12 +27,11 @@ type Publisher[T any] struct {
 
 	// ended is done once nothing more will be written. Its cause is the failure,
 	// or ErrDone.
-	ended    context.Context
-	end      context.CancelCauseFunc
-	failed   atomic.Bool // spares Push a look at ended
-	reported atomic.Bool
-	freed    context.Context
-	free     context.CancelFunc
+	ended  context.Context
+	end    context.CancelCauseFunc
+	failed atomic.Bool // spares Push a look at ended
+	freed  context.Context
+	free   context.CancelFunc
 
 	// Only the handler touches these, until the buffer has closed.
 	producer producer
@@ -117,7 +116,6 @@ func (p *Publisher[T]) Push(ctx context.Context, values ...T) error {
 			return err
 		}
 	}
-	p.reported.Store(true)
 	return context.Cause(p.ended)
 }
 
@@ -128,7 +126,6 @@ func (p *Publisher[T]) Flush(ctx context.Context) (Receipt, error) {
 	covered := p.buffer.Stats().Accepted
 	err := p.buffer.Flush(ctx)
 	if err != nil && p.failed.Load() && !errors.Is(err, sheaf.ErrReentrant) {
-		p.reported.Store(true)
 		return p.finalReceipt()
 	}
 	p.mu.Lock()
@@ -147,15 +144,12 @@ func (p *Publisher[T]) Flush(ctx context.Context) (Receipt, error) {
 
 // Close refuses further pushes and waits as Flush does. The stream stays open
 // to other publishers. If ctx ends first, the publisher fails with what it still
-// holds. Close returns a failure only if no Push or Flush has.
+// holds. Close returns nil only if every value that was pushed is written.
 func (p *Publisher[T]) Close(ctx context.Context) error {
 	if err := p.shut(ctx); !p.failed.Load() {
 		return err
 	}
 	receipt, err := p.finalReceipt()
-	if p.reported.Load() {
-		return nil
-	}
 	if err != nil && ctx.Err() != nil { // The error of a deferred Close is seldom read.
 		p.journal.Log(journal.Entry{Level: slog.LevelError, Message: "values left unwritten at Close", Count: int(receipt.Unwritten), Err: context.Cause(p.ended)})
 		p.journal.Drain()

@@ -124,22 +124,19 @@ func TestClose(t *testing.T) {
 		r.holds("a x")
 		r.at(0)
 	})
-	for title, c := range map[string]struct {
-		before func(*rig, *publisher)
-		want   error
-	}{
-		"reports a new failure":       {func(*rig, *publisher) {}, stream.ErrSealed},
-		"reports an unheard failure":  {func(*rig, *publisher) { sleep(time.Second) }, stream.ErrSealed},
-		"reports even after a look":   {func(r *rig, p *publisher) { sleep(time.Second); r.unwritten(p, "a") }, stream.ErrSealed},
-		"is silent after Flush spoke": {func(r *rig, p *publisher) { r.flush(p, stream.Receipt{Unwritten: 1}, stream.ErrSealed) }, nil},
-		"is silent after Push spoke":  {func(r *rig, p *publisher) { sleep(time.Second); r.is(p.Push(r.ctx, "b"), stream.ErrSealed) }, nil},
+	for title, before := range map[string]func(*rig, *publisher){
+		"reports a new failure":      func(*rig, *publisher) {},
+		"reports an unheard failure": func(*rig, *publisher) { sleep(time.Second) },
+		"reports even after a look":  func(r *rig, p *publisher) { sleep(time.Second); r.unwritten(p, "a") },
+		"reports even after a Flush": func(r *rig, p *publisher) { r.flush(p, stream.Receipt{Unwritten: 1}, stream.ErrSealed) },
+		"reports even after a Push":  func(r *rig, p *publisher) { sleep(time.Second); r.is(p.Push(r.ctx, "b"), stream.ErrSealed) },
 	} {
 		scenario(t, title, func(r *rig) {
 			r.script(failWith(stream.ErrSealed))
 			p := r.publisher(verbatim, stream.Config{})
 			r.push(p, "a")
-			c.before(r, p)
-			r.is(p.Close(r.ctx), c.want)
+			before(r, p)
+			r.is(p.Close(r.ctx), stream.ErrSealed)
 			r.flush(p, stream.Receipt{Unwritten: 1}, stream.ErrSealed)
 		})
 	}
@@ -191,7 +188,7 @@ func TestSeal(t *testing.T) {
 		r.script(failWith(errDown))
 		p := r.publisher(verbatim, stream.Config{})
 		r.is(p.Seal(r.ctx), errDown)
-		r.between(10*time.Second, 11*time.Second)
+		r.between(2*time.Minute, 2*time.Minute+time.Second)
 		r.script(r.land)
 		r.is(p.Seal(r.ctx), nil)
 		equal(r, r.sealed(), true)

@@ -48,7 +48,7 @@ func Last(n int64) Position { return Position{beforeEnd, n} }
 
 // Read yields the records from a position to the stream's present end. A missing
 // stream gives ErrNotFound, and a record that retention has removed ErrTrimmed.
-// A storage error is retried for about 10 s. Any error ends the iteration.
+// A storage error is retried for two minutes. Any error ends the iteration.
 func Read(ctx context.Context, store Store, name string, from Position) iter.Seq2[Record, error] {
 	return iterate(ctx, reader{store: store, name: name, from: from})
 }

@@ -68,7 +68,7 @@ func TestRead(t *testing.T) {
 	scenario(t, "gives up on a long one", func(r *rig) {
 		r.onRead = func() error { return errDown }
 		r.yields(stream.Read(r.ctx, r, name, stream.Oldest()), "", errDown)
-		r.between(10*time.Second, 11*time.Second)
+		r.between(2*time.Minute, 2*time.Minute+time.Second)
 	})
 	scenario(t, "fails when trimming overtakes it", func(r *rig) {
 		r.retain(stream.Retention{MaxRecords: 1001})

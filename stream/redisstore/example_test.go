@@ -23,7 +23,7 @@ func ExampleStore() {
 		log.Fatal(err)
 	}
 
-	tokens, err := stream.NewPublisher(store, "reply-42", stream.JSON[string], stream.Config{})
+	tokens, err := stream.NewPublisher(store, "reply-42", stream.Text, stream.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,5 +1,5 @@
-// Package codec is the spool's default encoding: JSON that refuses an item
-// which encoding/json alone would damage in silence.
+// Package codec is JSON that refuses an item which
+// encoding/json alone would damage in silence.
 package codec
 
 import (
@@ -85,11 +85,6 @@ func unmarshal(record []byte, pointer any, root *shape) error {
 		return json.Unmarshal(record, pointer) // for its syntax error
 	}
 	return restoreNumbers(reflect.ValueOf(pointer).Elem())
-}
-
-// hasReplacement looks for U+FFFD, which JSON writes for bytes that are not UTF-8.
-func hasReplacement(text []byte) bool {
-	return bytes.Contains(text, []byte(`\ufffd`)) || bytes.Contains(text, []byte("\ufffd"))
 }
 
 func tooDeep(record []byte) bool {

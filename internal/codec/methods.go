@@ -169,10 +169,3 @@ func readableField(v reflect.Value, i int) reflect.Value {
 	f := clone.Field(i)
 	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
 }
-
-// hasBadBytes reports whether text was made from bytes that are not UTF-8.
-// For those encoding/json escapes U+FFFD; a real one it writes as it is.
-func hasBadBytes(text []byte) bool {
-	return !utf8.Valid(text) ||
-		hasReplacement(text) && bytes.Contains(bytes.ReplaceAll(text, []byte(`\\`), nil), []byte(`\ufffd`))
-}
