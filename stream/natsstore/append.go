@@ -93,6 +93,10 @@ func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 }
 
 func (w *writer) try(ctx context.Context, d *draft, cached bool) (int64, error) {
+	// Even a writer that knows the head checks: the leader may have moved to an older server.
+	if err := w.server.ensure(ctx); err != nil {
+		return 0, err
+	}
 	if !cached {
 		if err := w.readHead(ctx); err != nil {
 			return 0, err
@@ -117,9 +121,6 @@ func (w *writer) try(ctx context.Context, d *draft, cached bool) (int64, error) 
 }
 
 func (w *writer) readHead(ctx context.Context) (err error) {
-	if err := w.server.ensure(ctx); err != nil {
-		return err
-	}
 	w.archive = archive{}
 	w.head, err = w.server.head(ctx, w.at)
 	w.head.body = nil

@@ -2,8 +2,10 @@ package natsstore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -90,6 +92,7 @@ const (
 	sightingLife = 5 * time.Second
 
 	codeSubjectsOverlap jetstream.ErrorCode = 10065
+	codeLevelTooLow     jetstream.ErrorCode = 10185
 )
 
 // find returns the JetStream stream, or jetstream.ErrStreamNotFound.
@@ -103,6 +106,9 @@ func (s *server) find(ctx context.Context) (*sighting, error) {
 		return nil, fmt.Errorf("natsstore: finding JetStream stream %s: %w", s.name, err)
 	}
 	cfg := found.CachedInfo().Config
+	if err := checkVersion(cfg.Metadata); err != nil {
+		return nil, err
+	}
 	if why := configFault(cfg); why != "" {
 		return nil, fmt.Errorf("%w: JetStream stream %s %s", stream.ErrFormat, s.name, why)
 	}
@@ -122,20 +128,50 @@ func configFault(cfg jetstream.StreamConfig) string {
 	return ""
 }
 
-// ensure makes the JetStream stream if it is missing.
+// ensure makes the JetStream stream if it is missing, and checks it and its server.
 func (s *server) ensure(ctx context.Context) error {
 	_, err := s.find(ctx)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
-	_, err = s.js.CreateStream(ctx, s.wanted)
+	err = s.create(ctx)
 	switch code := errorCode(err); {
+	case code == codeLevelTooLow:
+		return tooOld("2.12 or earlier") // the refusal does not say which
 	case code == codeSubjectsOverlap:
 		return fmt.Errorf("%w: another JetStream stream holds subjects under %s: %w", stream.ErrFormat, s.name, err)
 	case err != nil && code != jetstream.JSErrCodeStreamNameInUse:
 		return fmt.Errorf("natsstore: making JetStream stream %s: %w", s.name, err)
 	}
-	return nil
+	_, err = s.find(ctx) // its leader need not be the server that made it
+	return err
+}
+
+// create makes its own request, because the client's CreateStream cannot send
+// the header that keeps an old server from making the stream.
+func (s *server) create(ctx context.Context) error {
+	body, err := json.Marshal(s.wanted)
+	if err != nil {
+		return err
+	}
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+		defer cancel()
+	}
+	reply, err := s.conn.RequestMsgWithContext(ctx, &nats.Msg{
+		Subject: s.api + "STREAM.CREATE." + s.name,
+		Header:  nats.Header{neededLevelHeader: {strconv.Itoa(neededLevel)}},
+		Data:    body,
+	})
+	if err != nil {
+		return err
+	}
+	var answer struct{ Error *jetstream.APIError }
+	if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
+		return err
+	}
+	return answer.Error
 }
 
 // errorCode returns JetStream's code for err, or 0 if err is not its answer.
