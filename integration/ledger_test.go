@@ -56,8 +56,8 @@ func (l *ledger) publish(ctx context.Context, t *testing.T, store stream.Store) 
 			}
 		}
 		a.receipt, a.err = p.Flush(context.Background())
-		if err := p.Close(context.Background()); err != nil {
-			t.Errorf("Close after Flush: %v", err)
+		if err := p.Close(context.Background()); (err == nil) != (a.receipt.Unwritten == 0) {
+			t.Errorf("Close after a Flush with receipt %+v: %v", a.receipt, err)
 		}
 	}
 }
@@ -85,6 +85,12 @@ func (l *ledger) follow(ctx context.Context, t *testing.T, store stream.Store) {
 	l.followed = append(l.followed, seen)
 }
 
+// excerpt shows whether a wrong record is alone, or begins a gap.
+func (l *ledger) excerpt(t *testing.T, store stream.Store, from int64) string {
+	page, err := store.Read(t.Context(), l.name, from, 80)
+	return fmt.Sprintf("%s (%v)", page.Records, err)
+}
+
 // audit checks that each publisher's records are a prefix of what it pushed,
 // that its receipt agrees, and that the followers saw the same log. It returns
 // the number of records.
@@ -102,7 +108,7 @@ func (l *ledger) audit(t *testing.T, store stream.Store) int {
 			t.Fatalf("record %d is %q at offset %d", len(log), r.Data, r.Offset)
 		}
 		if want := l.accounts[id].record(int64(len(offsets[id]))); string(r.Data) != want {
-			t.Fatalf("offset %d holds %s, want %s", r.Offset, r.Data, want)
+			t.Fatalf("offset %d holds %s, want %s; from offset %d the stream has %s", r.Offset, r.Data, want, max(r.Offset-20, 1), l.excerpt(t, store, max(r.Offset-20, 1)))
 		}
 		offsets[id] = append(offsets[id], r.Offset)
 	}

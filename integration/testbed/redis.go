@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -77,6 +78,9 @@ func (r *Redis) Kill() {
 // Restart kills the server, and starts it again on the same port and files.
 func (r *Redis) Restart() error {
 	r.Kill()
+	if err := r.dropTornTransaction(); err != nil {
+		return err
+	}
 	logFile := filepath.Join(r.dir, "redis.log")
 	process := exec.Command(redisProgram, append([]string{
 		"--bind", "127.0.0.1", "--port", r.port, "--dir", r.dir, "--logfile", logFile, "--save", "",
@@ -88,6 +92,27 @@ func (r *Redis) Restart() error {
 	if err := eventually(r.ready); err != nil {
 		log, _ := os.ReadFile(logFile) // there may be none
 		return fmt.Errorf("%s did not start: %w\n%s", redisProgram, err, log)
+	}
+	return nil
+}
+
+// dropTornTransaction does what docs/redis.md has an operator do with redis-check-aof.
+// A kill can cut a write short, and Redis would leave its first commands in the
+// file, to run at a later start in place of confirmed ones.
+func (r *Redis) dropTornTransaction() error {
+	files, err := filepath.Glob(filepath.Join(r.dir, "appendonlydir", "*.incr.aof"))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		begin := bytes.LastIndex(data, []byte("*1\r\n$5\r\nMULTI\r\n"))
+		if begin > bytes.LastIndex(data, []byte("*1\r\n$4\r\nEXEC\r\n")) {
+			return os.Truncate(file, int64(begin))
+		}
 	}
 	return nil
 }
