@@ -152,17 +152,26 @@ func TestFileInUseByAnotherProcess(t *testing.T) {
 	must(t, errors.Join(s.Add(t.Context(), "still works"), s.Close(t.Context())))
 }
 
-// With SPOOL_CHILD set to a path on a tiny file system, this fills a real disk.
-func TestFullDisk(t *testing.T) {
-	path := os.Getenv("SPOOL_CHILD")
-	if path == "" {
+// onSmallDisk runs the test again in a process whose files can have only so many
+// bytes. It returns a spool's path there, and nothing in the first process. With
+// SPOOL_CHILD set to a path on a tiny file system, the test fills a real disk.
+func onSmallDisk(t *testing.T, bytes uint64) (path string) {
+	if path = os.Getenv("SPOOL_CHILD"); path == "" {
 		if out, err := child(t, newPath(t)).CombinedOutput(); err != nil {
 			t.Errorf("%v: %s", err, out)
 		}
-		return
+		return ""
 	}
 	signal.Ignore(syscall.SIGXFSZ)
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 19, Max: 1 << 19}))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: bytes, Max: bytes}))
+	return path
+}
+
+func TestFullDisk(t *testing.T) {
+	path := onSmallDisk(t, 1<<19)
+	if path == "" {
+		return
+	}
 	for _, size := range []int{900, 3000, 20_000} {
 		var got, acked []string
 		full := make(chan struct{})
@@ -191,15 +200,10 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestKeysDrainFromAFullDisk(t *testing.T) {
-	path := os.Getenv("SPOOL_CHILD")
+	path := onSmallDisk(t, 2<<20)
 	if path == "" {
-		if out, err := child(t, newPath(t)).CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", err, out)
-		}
 		return
 	}
-	signal.Ignore(syscall.SIGXFSZ)
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 20, Max: 2 << 20}))
 	for _, load := range []struct{ keys, bytes int }{{2, 100}, {200, 1}, {1000, 100}, {50, 3000}} {
 		var delivered, acked atomic.Int64
 		full := make(chan struct{})

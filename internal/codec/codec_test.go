@@ -24,7 +24,7 @@ func run(t *testing.T, cases map[string]func(*testing.T)) {
 	}
 }
 
-func refused[T any](item T, path string, why cause) func(*testing.T) {
+func refused[T any](item T, path string, why reason) func(*testing.T) {
 	return func(t *testing.T) {
 		encode, _ := JSON[T]()
 		record, err := encode(item)
@@ -39,7 +39,7 @@ func refused[T any](item T, path string, why cause) func(*testing.T) {
 	}
 }
 
-func refusedInAny(value any, subpath string, why cause) func(*testing.T) {
+func refusedInAny(value any, subpath string, why reason) func(*testing.T) {
 	return refused(Event{object{"id": value}}, `Event.Meta["id"]`+subpath, why)
 }
 

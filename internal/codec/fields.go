@@ -15,8 +15,8 @@ type field struct {
 	index []int
 	typ   reflect.Type
 
-	lost       cause // why JSON leaves it out, if it does
-	unsettable bool  // an embedded pointer to an unexported struct
+	lost       reason // why JSON leaves it out, if it does
+	unsettable bool   // an embedded pointer to an unexported struct
 
 	tagged, quoted, omitEmpty, omitZero bool
 }

@@ -99,7 +99,7 @@ func FuzzAcceptedValuesComeBack(f *testing.F) {
 			value, want := g.value(4)
 			record, err := encode(value)
 			var refused *refusal
-			if errors.As(err, &refused) && (g.lossy || refused.cause == ambiguous) {
+			if errors.As(err, &refused) && (g.lossy || refused.reason == ambiguous) {
 				continue
 			}
 			if err != nil || g.lossy {

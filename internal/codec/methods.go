@@ -6,6 +6,8 @@ import (
 	"errors"
 	"reflect"
 	"unicode/utf8"
+
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // A type does not show what its marshal and unmarshal methods keep, so the
@@ -151,15 +153,11 @@ func marshalsAs(v reflect.Value, want []byte) bool {
 	return err == nil && bytes.Equal(text, want)
 }
 
-func tryDecode(text []byte, t reflect.Type) (back reflect.Value, err error) {
-	// A method inherited through an embedded pointer is called on nil.
-	defer func() {
-		if recover() != nil {
-			err = errors.New("unmarshaling panicked")
-		}
-	}()
+func tryDecode(text []byte, t reflect.Type) (reflect.Value, error) {
 	pointer := reflect.New(t)
-	return pointer.Elem(), unmarshal(text, pointer.Interface(), shapeOf(t))
+	// A method inherited through an embedded pointer is called on nil, and panics.
+	err := cause.Protect(func() error { return unmarshal(text, pointer.Interface(), shapeOf(t)) })
+	return pointer.Elem(), err
 }
 
 // readableField returns a copy of a field of v, even of an unexported one.

@@ -101,7 +101,7 @@ func markFloats(record []byte, floats map[string]largeFloat) ([]byte, error) {
 	// A match too many is some other number, which the mark could spoil.
 	for text, f := range floats {
 		if found[text] > f.count {
-			return nil, &refusal{path: f.path, cause: ambiguous}
+			return nil, &refusal{path: f.path, reason: ambiguous}
 		}
 	}
 	return append(marked, record[copied:]...), nil

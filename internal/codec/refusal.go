@@ -9,36 +9,36 @@ import (
 	"strings"
 )
 
-// A cause says why a value is refused.
-type cause string
+// A reason says why a value is refused.
+type reason string
 
 const (
-	unexported      cause = "the field is unexported and not zero"
-	hidden          cause = "another field has the same JSON name and hides it"
-	displaced       cause = "the methods of an embedded type leave the field out"
-	embeddedPointer cause = "an embedded pointer to an unexported struct cannot be decoded"
-	methodInterface cause = "an interface with methods cannot be decoded"
-	emptyError      cause = "the error would come back as an empty map"
-	notUTF8         cause = "the text is not UTF-8"
-	keysCollide     cause = "two keys of the map have the same text"
-	inexact         cause = "the number fits neither a float64 nor an int64"
-	ambiguous       cause = "the float has the same digits as another number in the item"
-	notFinite       cause = "the number is NaN or infinite"
-	cyclic          cause = "the value is cyclic or nested too deeply"
-	unwritable      cause = "the value cannot be marshaled"
-	unreadable      cause = "the value marshals but cannot be unmarshaled"
-	altered         cause = "the value would come back zero or changed"
+	unexported      reason = "the field is unexported and not zero"
+	hidden          reason = "another field has the same JSON name and hides it"
+	displaced       reason = "the methods of an embedded type leave the field out"
+	embeddedPointer reason = "an embedded pointer to an unexported struct cannot be decoded"
+	methodInterface reason = "an interface with methods cannot be decoded"
+	emptyError      reason = "the error would come back as an empty map"
+	notUTF8         reason = "the text is not UTF-8"
+	keysCollide     reason = "two keys of the map have the same text"
+	inexact         reason = "the number fits neither a float64 nor an int64"
+	ambiguous       reason = "the float has the same digits as another number in the item"
+	notFinite       reason = "the number is NaN or infinite"
+	cyclic          reason = "the value is cyclic or nested too deeply"
+	unwritable      reason = "the value cannot be marshaled"
+	unreadable      reason = "the value marshals but cannot be unmarshaled"
+	altered         reason = "the value would come back zero or changed"
 )
 
 type refusal struct {
-	path  string
-	cause cause
-	err   error // stays out of the message, because it may quote the item
+	path   string
+	reason reason
+	err    error // stays out of the message, because it may quote the item
 }
 
 func (r *refusal) Error() string {
 	return fmt.Sprintf("cannot store %s as JSON: %s%s; set Encode and Decode, or tag the field `json:\"-\"`",
-		r.path, r.cause, r.detail())
+		r.path, r.reason, r.detail())
 }
 
 // detail gives the errors of encoding/json that are known to quote no more than a character.
@@ -67,15 +67,15 @@ type step struct {
 // maxShownSteps keeps the path into a cycle short.
 const maxShownSteps = 40
 
-func (c *checker) refuse(why cause) error { return c.refuseFor(nil, why) }
+func (c *checker) refuse(why reason) error { return c.refuseFor(nil, why) }
 
-func (c *checker) refuseAt(last step, why cause) error {
+func (c *checker) refuseAt(last step, why reason) error {
 	c.path = append(c.path, last)
 	return c.refuse(why)
 }
 
-func (c *checker) refuseFor(err error, why cause) error {
-	return &refusal{path: c.pathText(), cause: why, err: err}
+func (c *checker) refuseFor(err error, why reason) error {
+	return &refusal{path: c.pathText(), reason: why, err: err}
 }
 
 func (c *checker) pathText() string {

@@ -38,12 +38,6 @@ func ItemErrors(find marks.PartialFinder, err error, n int) []error {
 	return errs
 }
 
-// SuspectsItem reports whether err is a Split that gives an item up only on evidence.
-func SuspectsItem(err error) bool {
-	failure := judge{err: err, items: 1}.failure()
-	return failure.Split && failure.Refusal == nil
-}
-
 // failure returns nil if all the items were delivered after all.
 func (j judge) failure() (failure *engine.Failure) {
 	// RetryIf and the error's own methods are user code too.

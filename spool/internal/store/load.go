@@ -44,8 +44,8 @@ func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err erro
 					continue
 				}
 				own, _ := fr.content()
-				if hasKey := own != nil; hasKey != keyed {
-					return wrongKind(hasKey)
+				if err := checkKind(own, keyed); err != nil {
+					return err
 				}
 				if !bytes.Equal(own, run.Key) || claims.concern(fr.number) {
 					run.flush(found)
@@ -81,11 +81,15 @@ func (f *File) load(b books, keyed bool, found func(*Found)) (lost int, err erro
 	return lost, nil
 }
 
-func wrongKind(hasKeys bool) error {
-	if hasKeys {
+// checkKind refuses a record that has a key where none is expected, or the reverse.
+func checkKind(key []byte, keyed bool) error {
+	switch {
+	case key != nil && !keyed:
 		return fmt.Errorf("%w: its records have keys, so it needs OpenKeyed", ErrFormat)
+	case key == nil && keyed:
+		return fmt.Errorf("%w: its records have no keys, so it needs Open", ErrFormat)
 	}
-	return fmt.Errorf("%w: its records have no keys, so it needs Open", ErrFormat)
+	return nil
 }
 
 // clearAway writes a loss off, so that it is reported once. It also deletes the

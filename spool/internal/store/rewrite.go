@@ -202,8 +202,9 @@ func rebuild(path string, damaged *os.File, keyed bool) (kept string, err error)
 func (r *remains) fill(d *draft, l *ledger, keyed bool) error {
 	var key, segment []byte
 	for f := range r.frames() {
-		if own, _ := f.content(); (own != nil) != keyed {
-			return wrongKind(!keyed)
+		own, _ := f.content()
+		if err := checkKind(own, keyed); err != nil {
+			return err
 		}
 		if key != nil && !bytes.Equal(key, f.segmentKey) {
 			if err := d.put(key, segment); err != nil {

@@ -1,4 +1,4 @@
-// Package store keeps a spool's records in one bbolt file: see docs/spool.md for
+// Package store keeps a spool's records in one bbolt file: see docs/spool-format.md for
 // the format. It knows nothing of delivery, beyond which records are done and
 // which are claimed for a batch.
 //
