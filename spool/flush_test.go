@@ -124,12 +124,17 @@ func TestCloseThatRunsOutOfTimeNamesBothCauses(t *testing.T) {
 }
 
 func TestClosePausesAsTheRetryPolicySays(t *testing.T) {
-	bubble(t, func(t *testing.T, path string) {
-		r := openRig(t, path, settings{MaxWait: time.Hour, Retry: backoff.Policy{Initial: 5 * time.Second}}, failing(errDown))
-		r.add(1)
-		wantUndelivered(t, r.Close(within(t, time.Second)), 1, 1, errDown)
-		r.wantBatches([]int{1})
-	})
+	for pause, attempts := range map[string]int{"within a round": 5, "between rounds": 1} {
+		t.Run(pause, func(t *testing.T) {
+			bubble(t, func(t *testing.T, path string) {
+				retry := backoff.Policy{Attempts: attempts, Initial: 5 * time.Second}
+				r := openRig(t, path, settings{MaxWait: time.Hour, Retry: retry, FailurePolicy: sheaf.Keep}, failing(errDown))
+				r.add(1)
+				wantUndelivered(t, r.Close(within(t, time.Second)), 1, 1, errDown)
+				r.wantBatches([]int{1})
+			})
+		})
+	}
 }
 
 func TestCloseCountsEveryAddThatSucceeds(t *testing.T) {
