@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/sheaf/sheaf"
@@ -75,13 +76,23 @@ type producer struct {
 // An old one would make a store that has forgotten the producer refuse it.
 const staleEnd = 5 * time.Second
 
-// prepare makes the next append of records, or a seal if there are none.
-func (p *producer) prepare(records [][]byte, previous int64) {
-	p.next = Append{
-		Producer: p.cfg.Producer, Epoch: p.cfg.Epoch, Sequence: p.next.Sequence + 1,
-		Records: records, Seal: len(records) == 0, Previous: previous,
-	}
-	p.patience, p.inDoubt = patience{cfg: p.cfg}, false
+// prepare makes a the next append, in the producer's name.
+func (p *producer) prepare(a Append) {
+	a.Producer, a.Epoch, a.Nonce = p.cfg.Producer, p.cfg.Epoch, rand.Uint64()
+	p.next, p.patience, p.inDoubt = a, patience{cfg: p.cfg}, false
+}
+
+// aside returns a producer of the same name that is ready to send a. It shares
+// no state with p, which the handler may be using.
+func (p *producer) aside(a Append) *producer {
+	other := &producer{store: p.store, name: p.name, cfg: p.cfg}
+	other.prepare(a)
+	return other
+}
+
+// insist makes attempts at the next append until it is written or given up.
+func (p *producer) insist(ctx context.Context) (last int64, err error) {
+	return backoff.Do(ctx, p.cfg.pacing(), p.send)
 }
 
 var errOutrun = fmt.Errorf("%w: more producers wrote meanwhile than the store remembers", ErrNotWritten)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/sheaf/sheaf/internal/codec"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 // A Codec encodes a batch, with one record for each value. It runs once for a
@@ -20,7 +21,7 @@ func Bytes(_ context.Context, values [][]byte) ([][]byte, error) { return values
 // Text is the codec that keeps the bytes of each string. They need not be UTF-8,
 // so it suits a model's tokens, which can end inside a character.
 func Text(_ context.Context, values []string) ([][]byte, error) {
-	return cloneRecords(values), nil
+	return frame.Clone(values), nil
 }
 
 // JSON is the codec that applies json.Marshal to each value. It refuses one with
@@ -40,17 +41,3 @@ func JSON[T any](_ context.Context, values []T) ([][]byte, error) {
 }
 
 var errNotUTF8 = errors.New("it has text that is not UTF-8, which JSON cannot keep; use stream.Text, or a []byte")
-
-// cloneRecords copies records into one allocation.
-func cloneRecords[R string | []byte](records []R) [][]byte {
-	size := 0
-	for _, record := range records {
-		size += len(record)
-	}
-	data, clones := make([]byte, size), make([][]byte, len(records))
-	for i, record := range records {
-		n := copy(data, record)
-		clones[i], data = data[:n:n], data[n:]
-	}
-	return clones
-}

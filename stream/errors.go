@@ -53,9 +53,22 @@ var (
 	// ErrTrimmed means that retention has removed the next record.
 	ErrTrimmed = errors.New("stream: trimmed")
 
-	// ErrExpired means that the stream was removed while it was being read.
+	// ErrExpired means that the stream was removed while it was being read, or
+	// since a cursor was saved.
 	ErrExpired = errors.New("stream: expired")
+
+	// ErrAborted means that the stream has ended as failed. Readers get it as an
+	// *AbortError after the last record, and writers together with ErrSealed.
+	ErrAborted = errors.New("stream: aborted")
 )
+
+// An AbortError has the reason that was given to [Publisher.Abort].
+type AbortError struct{ Reason string }
+
+func (e *AbortError) Error() string { return ErrAborted.Error() + ": " + e.Reason }
+
+// Unwrap returns ErrAborted.
+func (e *AbortError) Unwrap() error { return ErrAborted }
 
 // Errors of publishers.
 var (

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/container"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 // Memory is a [Store] within the process. Its streams end with it.
@@ -39,7 +40,7 @@ func NewMemoryWithRetention(r Retention) (*Memory, error) {
 
 const (
 	memoryAppendBytes = 4 << 20
-	memoryProducers   = 4096 // remembered for each stream
+	memoryProducers   = 4096 // remembered for each stream, and as many fences
 )
 
 // Limits implements [Store]: 10,000 records and 4 MiB.
@@ -51,28 +52,36 @@ type memoryStream struct {
 	id          string
 	first, last int64
 	sealed      bool
-	runs        []memoryRun // the first may begin before first
+	aborted     bool
+	reason      string
+	appends     []memoryAppend // the first may begin before first
 	appended    time.Time
 	expiry      *time.Timer
 
-	marks     map[string]*memoryMark
-	byAge     container.List[memoryMark]
-	forgotten int64
+	marks         map[string]*memoryMark
+	fences, plain markQueue
+	forgotten     int64
 }
 
-// A memoryRun is the records of one append, which never change.
-type memoryRun struct {
+// A memoryAppend is the records of one append, which never change.
+type memoryAppend struct {
 	first   int64
 	records [][]byte
 	at      time.Time
 }
 
-func (r memoryRun) end() int64 { return r.first + int64(len(r.records)) }
+func (r memoryAppend) end() int64 { return r.first + int64(len(r.records)) }
 
 type memoryMark struct {
 	Mark
 	producer string
 	link     container.Link[memoryMark]
+}
+
+// A markQueue holds the marks of one kind, oldest first.
+type markQueue struct {
+	container.List[memoryMark]
+	size int
 }
 
 // Append implements [Store].
@@ -83,7 +92,7 @@ func (m *Memory) Append(ctx context.Context, name string, a Append) (int64, erro
 	if ctx.Err() != nil {
 		return 0, cause.Chain(ErrNotWritten, cause.Ended(ctx))
 	}
-	records, digest := cloneRecords(a.Records), a.Digest()
+	records, digest := frame.Clone(a.Records), a.Digest()
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -91,7 +100,7 @@ func (m *Memory) Append(ctx context.Context, name string, a Append) (int64, erro
 	if s == nil {
 		s = &memoryStream{id: rand.Text(), first: 1, marks: map[string]*memoryMark{}}
 	}
-	standing := Standing{Last: s.last, Sealed: s.sealed, Forgotten: s.forgotten}
+	standing := Standing{Last: s.last, Sealed: s.sealed, Aborted: s.aborted, Forgotten: s.forgotten}
 	if mark := s.marks[a.Producer]; mark != nil {
 		standing.Latest = mark.Mark
 	}
@@ -101,9 +110,10 @@ func (m *Memory) Append(ctx context.Context, name string, a Append) (int64, erro
 		return standing.Latest.Last, nil
 	}
 
-	m.streams[name], s.appended, s.sealed = s, time.Now(), a.Seal
-	if !a.Seal {
-		s.runs = append(s.runs, memoryRun{s.last + 1, records, s.appended})
+	m.streams[name], s.appended = s, time.Now()
+	s.sealed, s.aborted, s.reason = a.Seal || a.Abort, a.Abort, a.Reason
+	if len(records) > 0 {
+		s.appends = append(s.appends, memoryAppend{s.last + 1, records, s.appended})
 		s.last += int64(len(records))
 	}
 	s.remember(a.Producer, Mark{a.Epoch, a.Sequence, s.last, digest})
@@ -118,25 +128,41 @@ func (s *memoryStream) remember(producer string, latest Mark) {
 	if mark == nil {
 		mark = &memoryMark{producer: producer}
 		s.marks[producer] = mark
+	} else {
+		s.dequeue(mark)
 	}
 	mark.Mark = latest
-	s.byAge.Remove(&mark.link)
-	s.byAge.Push(mark, &mark.link)
-	if len(s.marks) > memoryProducers {
-		oldest := s.byAge.Front()
-		s.byAge.Remove(&oldest.link)
+	queue := s.queueOf(mark)
+	queue.Push(mark, &mark.link)
+	queue.size++
+	if queue.size > memoryProducers {
+		oldest := queue.Front()
+		s.dequeue(oldest)
 		delete(s.marks, oldest.producer)
-		s.forgotten = oldest.Last
+		s.forgotten = max(s.forgotten, oldest.Last)
 	}
+}
+
+func (s *memoryStream) queueOf(mark *memoryMark) *markQueue {
+	if mark.Fences() {
+		return &s.fences
+	}
+	return &s.plain
+}
+
+func (s *memoryStream) dequeue(mark *memoryMark) {
+	queue := s.queueOf(mark)
+	queue.Remove(&mark.link)
+	queue.size--
 }
 
 func (s *memoryStream) trim(r Retention) {
 	if r.MaxRecords > 0 {
 		s.first = max(s.first, s.last-r.MaxRecords+1)
 	}
-	for len(s.runs) > 0 && (s.runs[0].end() <= s.first || r.MaxAge > 0 && time.Since(s.runs[0].at) >= r.MaxAge) {
-		s.first = max(s.first, s.runs[0].end())
-		s.runs[0], s.runs = memoryRun{}, s.runs[1:]
+	for len(s.appends) > 0 && (s.appends[0].end() <= s.first || r.MaxAge > 0 && time.Since(s.appends[0].at) >= r.MaxAge) {
+		s.first = max(s.first, s.appends[0].end())
+		s.appends[0], s.appends = memoryAppend{}, s.appends[1:]
 	}
 }
 
@@ -171,7 +197,7 @@ func (m *Memory) Read(ctx context.Context, name string, from int64, limit int) (
 		return Page{}, err
 	}
 	page, err := m.share(name, from, limit)
-	page.Records = cloneRecords(page.Records)
+	page.Records = frame.Clone(page.Records)
 	return page, err
 }
 
@@ -184,16 +210,16 @@ func (m *Memory) share(name string, from int64, limit int) (Page, error) {
 		return Page{}, ErrNotFound
 	}
 	s.trim(m.retention)
-	page := Page{ID: s.id, First: s.first, Last: s.last, Sealed: s.sealed}
+	page := Page{ID: s.id, First: s.first, Last: s.last, Sealed: s.sealed, Aborted: s.aborted, Reason: s.reason}
 	if from < s.first {
 		return page, nil
 	}
 	room := Limits{Records: max(limit, 0), RecordBytes: memoryAppendBytes, Bytes: memoryAppendBytes}
-	for _, run := range s.runs[sort.Search(len(s.runs), func(i int) bool { return s.runs[i].end() > from }):] {
+	for _, a := range s.appends[sort.Search(len(s.appends), func(i int) bool { return s.appends[i].end() > from }):] {
 		if len(page.Records) >= limit {
 			break
 		}
-		page.Records = append(page.Records, run.records[max(from-run.first, 0):]...)
+		page.Records = append(page.Records, a.records[max(from-a.first, 0):]...)
 	}
 	page.Records = slices.Clip(page.Records[:room.fit(page.Records)])
 	return page, nil

@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/sheaf/sheaf"
-	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/journal"
 )
 
@@ -24,6 +22,8 @@ type Publisher[T any] struct {
 	pump    *pump[T] // instead of a codec
 	limits  Limits
 	journal journal.Journal
+
+	anonymous bool
 
 	// ended is done once nothing more will be written. Its cause is the failure,
 	// or ErrDone.
@@ -39,7 +39,10 @@ type Publisher[T any] struct {
 
 	mu        sync.Mutex
 	progress  progress
-	unwritten []T // once the buffer has closed on them
+	sequence  int64  // of the latest append of records, or of the claim
+	claimedAt int64  // the stream's end at the claim
+	ending    ending // what has been asked of the stream
+	unwritten []T    // once the buffer has closed on them
 }
 
 type progress struct {
@@ -68,11 +71,13 @@ func NewPublisher[T any](store Store, name string, codec Codec[T], cfg Config) (
 	if err := checkSource(store, name); err != nil {
 		return nil, err
 	}
+	anonymous := cfg.Producer == ""
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	p := &Publisher[T]{codec: codec, limits: store.Limits(), producer: producer{store: store, name: name, cfg: &cfg}}
+	p := &Publisher[T]{codec: codec, limits: store.Limits(), anonymous: anonymous}
+	p.producer = producer{store: store, name: name, cfg: &cfg}
 	p.ended, p.end = context.WithCancelCause(context.Background())
 	p.freed, p.free = context.WithCancel(context.Background())
 	if codec == nil {
@@ -155,26 +160,6 @@ func (p *Publisher[T]) Close(ctx context.Context) error {
 		p.journal.Drain()
 	}
 	return err
-}
-
-// Seal closes the publisher and then ends the stream, even an empty one, so
-// that its followers finish. If any value is unwritten it returns that failure
-// and leaves the stream open, since readers take a sealed stream to be complete.
-// Sealing a sealed stream is no error.
-func (p *Publisher[T]) Seal(ctx context.Context) error {
-	if err := p.shut(ctx); err != nil && !p.failed.Load() {
-		return err
-	}
-	receipt, err := p.finalReceipt()
-	if p.failed.Load() {
-		return cmp.Or(err, context.Cause(p.ended))
-	}
-	sealer := p.producer // a copy, so that Seal can be called again
-	sealer.prepare(nil, receipt.LastOffset)
-	if _, err := backoff.Do(ctx, sealer.cfg.pacing(), sealer.send); err != nil && !errors.Is(err, ErrSealed) {
-		return fmt.Errorf("sealing stream %q: %w", sealer.name, err)
-	}
-	return nil
 }
 
 // Free ends the publisher at once, without writing more. All that it holds

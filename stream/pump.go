@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 // A Batch is some values for the pump to encode.
@@ -43,7 +44,7 @@ func (p *Publisher[T]) Take(ctx context.Context) (Batch[T], error) {
 // and waits until they are written or the publisher fails. If ctx ends first,
 // the write goes on, and must not be repeated. Write copies the records.
 func (p *Publisher[T]) Write(ctx context.Context, id int64, records [][]byte) error {
-	o, err := p.answer(id, encoding{records: cloneRecords(records)})
+	o, err := p.answer(id, encoding{records: frame.Clone(records)})
 	if err != nil {
 		return err
 	}

@@ -46,8 +46,25 @@ type Page struct {
 	// First and Last are the offsets of the records kept. With none, First is Last+1.
 	First, Last int64
 
-	Sealed bool
+	// Sealed is set once the stream has ended. If an abort ended it, so is
+	// Aborted, and Reason is the abort's.
+	Sealed, Aborted bool
+	Reason          string
 
 	// Records begin at the offset that was asked for. They are the caller's to keep.
 	Records [][]byte
+
+	// Runs, oldest first, cover Records and the offset before them. With no
+	// records they still cover that offset, if it is from First-1 to Last and the
+	// limit is positive. A store that never uses an offset twice needs none.
+	Runs []Run
+}
+
+// A Run is the records from First up to the next run. Its Tag tells them from
+// others that have had or will have their offsets, as after a failover: two
+// records with the same offset and tag are the same, and so are all before them.
+// A record's tag never changes. Before the first run it is 0.
+type Run struct {
+	First int64
+	Tag   uint64
 }

@@ -77,7 +77,7 @@ func (p *Publisher[T]) writePart(ctx context.Context) (int, error) {
 		if n == 0 {
 			return 0, backoff.Permanent(p.limits.refuse(p.records[0]))
 		}
-		p.producer.prepare(p.records[:n], p.progress.last)
+		p.producer.prepare(p.nextAppend(p.records[:n]))
 	}
 	now := p.progress
 	n := len(p.producer.next.Records)
@@ -97,6 +97,14 @@ func (p *Publisher[T]) writePart(ctx context.Context) (int, error) {
 		return 0, ended
 	}
 	return n, err
+}
+
+// nextAppend numbers an append, and has it vouch for the one before.
+func (p *Publisher[T]) nextAppend(records [][]byte) Append {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sequence++
+	return Append{Sequence: p.sequence, Previous: max(p.progress.last, p.claimedAt), Records: records}
 }
 
 // record notes progress, unless the publisher has ended: its receipt is final then.

@@ -16,8 +16,6 @@ var appendChecks = []check{
 	{name: "RecordCountLimit", run: countLimit},
 	{name: "ByteLimits", run: byteLimits},
 	{name: "ReadersSeeAllOrNothing", run: atomicity},
-	{name: "SealRefusesMore", run: seal},
-	{name: "SealMakesAnEmptyStream", run: sealEmpty},
 }
 
 func denseOffsets(s *subject) {
@@ -58,7 +56,7 @@ func noSharedMemory(s *subject) {
 	kept := s.page(1, 2).Records
 	s.accepts(by("p", 2, "six"), 3)
 	s.page(3, 1)
-	reading{1, texts(kept), nil}.is(s, nil, 1, []string{"one", "two"}[:max(len(kept), 1)]...)
+	reading{first: 1, texts: texts(kept)}.is(s, nil, 1, []string{"one", "two"}[:max(len(kept), 1)]...)
 }
 
 func texts(records [][]byte) []string {
@@ -79,6 +77,10 @@ func malformed(s *subject) {
 		func(a *stream.Append) { a.NotBefore = -1 },
 		func(a *stream.Append) { a.Records = nil },
 		func(a *stream.Append) { a.Seal = true },
+		func(a *stream.Append) { a.Claim = true },
+		func(a *stream.Append) { a.Abort = true },
+		func(a *stream.Append) { a.Reason = "without an abort" },
+		func(a *stream.Append) { *a = abortBy("p", 1, strings.Repeat("r", stream.MaxReason+1)) },
 	} {
 		a := by("p", 1, "a")
 		spoil(&a)
@@ -145,26 +147,4 @@ func atomicity(s *subject) {
 		s.accepts(by("p", n, numbers((n-1)*each+1, n*each)...), n*each)
 	}
 	s.holds(numbers(1, 100*each)...)
-}
-
-func seal(s *subject) {
-	s.accepts(by("p", 1, "a", "b"), 2)
-	s.accepts(sealBy("p", 2), 2)
-	s.accepts(sealBy("p", 2), 2)
-	s.refuses(by("p", 3, "c"), stream.ErrSealed)
-	s.refuses(atEpoch(2, by("p", 1, "c")), stream.ErrSealed)
-	s.refuses(by("q", 1, "c"), stream.ErrSealed)
-	s.refuses(sealBy("q", 1), stream.ErrSealed)
-	s.holds("a", "b")
-	if !s.page(1, 0).Sealed || !s.page(1, 10).Sealed || !s.page(3, 10).Sealed {
-		s.Fatal("a page of a sealed stream is not marked as sealed")
-	}
-}
-
-func sealEmpty(s *subject) {
-	s.accepts(sealBy("p", 1), 0)
-	s.accepts(sealBy("p", 1), 0)
-	s.refuses(by("q", 1, "a"), stream.ErrSealed)
-	s.holds()
-	(<-s.follow(stream.Oldest())).is(s, nil, 1)
 }

@@ -13,10 +13,12 @@ var producerChecks = []check{
 	{name: "OtherContentConflicts", run: conflicts},
 	{name: "LowerSequenceIsStale", run: staleSequence},
 	{name: "LowerEpochIsFenced", run: fencing},
+	{name: "ClaimFencesAndWritesNothing", run: claim},
+	{name: "ClaimMakesAnEmptyStream", run: claimEmpty},
 	{name: "LargeCountersAreExact", run: largeCounters},
 	{name: "EachStreamHasItsOwn", run: producersByStream},
 	{name: "LostPreviousIsNoticed", run: lostPrevious},
-	{name: "ForgottenIsNeverDoubled", run: crowd},
+	{name: "CrowdDoublesNothingAndLiftsNoFence", run: crowd},
 }
 
 func repeats(s *subject) {
@@ -58,6 +60,31 @@ func fencing(s *subject) {
 	s.accepts(by("q", 1, "d"), 3)
 	s.accepts(atEpoch(10, by("p", 2, "e")), 4)
 	s.holds("a", "b", "d", "e")
+}
+
+func claimBy(producer string, epoch int64) stream.Append {
+	return stream.Append{Producer: producer, Epoch: epoch, Sequence: 1, Claim: true}
+}
+
+func claim(s *subject) {
+	s.accepts(by("p", 1, "a", "b"), 2)
+	s.accepts(claimBy("p", 2), 2)
+	s.refuses(after(2, by("p", 2, "late")), stream.ErrFenced)
+	s.accepts(by("q", 1, "c"), 3)
+	s.accepts(claimBy("p", 2), 2)
+	s.accepts(after(2, atEpoch(2, by("p", 2, "d"))), 4)
+	s.refuses(claimBy("p", 1), stream.ErrFenced)
+	s.holds("a", "b", "c", "d")
+}
+
+func claimEmpty(s *subject) {
+	s.accepts(claimBy("p", 2), 0)
+	s.holds()
+	follower := s.follow(stream.Oldest())
+	s.refuses(by("p", 1, "late"), stream.ErrFenced)
+	s.accepts(atEpoch(2, by("p", 2, "a")), 1)
+	s.accepts(atEpoch(2, sealBy("p", 3)), 1)
+	(<-follower).is(s, nil, 1, "a")
 }
 
 // largeCounters uses neighbours that floating point cannot tell apart, as an
@@ -103,6 +130,7 @@ func lostPrevious(s *subject) {
 
 // crowd brings more producers than a store is likely to remember, time allowing.
 func crowd(s *subject) {
+	s.accepts(claimBy("named", 2), 0)
 	first := after(0, by("first", 1, "1"))
 	s.accepts(first, 1)
 	last := int64(1)
@@ -117,6 +145,9 @@ func crowd(s *subject) {
 
 	// Forgotten or not, a producer that has looked at the end can go on.
 	s.accepts(notBefore(last+1, after(1, by("first", 2, "next"))), last+1)
+
+	s.refuses(notBefore(last+2, by("named", 1, "late")), stream.ErrFenced)
+	s.accepts(after(0, atEpoch(2, by("named", 2, "successor"))), last+2)
 }
 
 func notBefore(offset int64, a stream.Append) stream.Append {

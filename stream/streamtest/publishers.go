@@ -25,6 +25,7 @@ var publisherChecks = []check{
 	{name: "AbandonedWriteLandsOnce", run: abandonedWrite},
 	{name: "ScopeWaitsOutAnOutage", run: closingScope},
 	{name: "SuccessorFences", run: successor},
+	{name: "SuccessorClaimsBeforeItReads", run: claimingSuccessor},
 	{name: "SeveralShareAStream", run: concurrentPublishers},
 }
 
@@ -159,6 +160,19 @@ func successor(s *subject) {
 	next := s.publisher(s.store, verbatim, stream.Config{Producer: "p", Epoch: 2})
 	s.is("Flush", s.publishes(next, []string{"b"}, 2, 0), nil)
 	s.is("Flush", s.publishes(old, []string{"c"}, 1, 1), stream.ErrFenced)
+	s.holds("a", "b")
+}
+
+func claimingSuccessor(s *subject) {
+	paused := s.publisher(s.store, verbatim, stream.Config{Producer: "p", Epoch: 1})
+	s.is("Flush", s.publishes(paused, []string{"a"}, 1, 0), nil)
+	next := s.publisher(s.store, verbatim, stream.Config{Producer: "p", Epoch: 2})
+	if last, err := next.Claim(s.ctx); last != 1 || err != nil {
+		s.Fatalf("Claim: got offset %d and error %v, want offset 1", last, err)
+	}
+	s.is("Flush", s.publishes(paused, []string{"b"}, 1, 1), stream.ErrFenced)
+	s.is("Flush", s.publishes(next, []string{"b"}, 2, 0), nil)
+	s.is("Seal", next.Seal(s.ctx), nil)
 	s.holds("a", "b")
 }
 

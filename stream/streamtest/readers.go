@@ -3,6 +3,8 @@ package streamtest
 import (
 	"context"
 	"math"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/sheaf/sheaf/stream"
@@ -16,6 +18,7 @@ var readerChecks = []check{
 	{name: "FollowWaitsForTheStream", run: followMissing},
 	{name: "FollowFromTheEnd", run: followEnd},
 	{name: "FollowEndsWithItsContext", run: followCanceled},
+	{name: "FollowersShareNoMemory", run: followersScribble},
 	{name: "FollowersLeaveRoomForAppends", run: manyFollowers},
 }
 
@@ -30,7 +33,7 @@ func pages(s *subject) {
 				s.Fatalf("from %d with limit %d: got %d records of offsets %d to %d, want %d to %d records of offsets 1 to %d",
 					from, limit, n, page.First, page.Last, min(most, 1), most, last)
 			}
-			reading{from, texts(page.Records), nil}.is(s, nil, from, numbers(from, from-1+n)...)
+			reading{first: from, texts: texts(page.Records)}.is(s, nil, from, numbers(from, from-1+n)...)
 		}
 	}
 }
@@ -105,6 +108,27 @@ func followCanceled(s *subject) {
 	follower := (&subject{s.T, ctx, s.store, s.name}).follow(stream.Oldest())
 	cancel()
 	(<-follower).is(s, context.Canceled, 1, "a")
+}
+
+func followersScribble(s *subject) {
+	want := []string{"first", "small", strings.Repeat("x", min(s.limits().RecordBytes, 20_000))}
+	var running sync.WaitGroup
+	defer running.Wait()
+	for range 4 {
+		running.Go(func() {
+			for record, err := range stream.Follow(s.ctx, s.store, s.name, stream.Oldest()) {
+				if err != nil || string(record.Data) != want[record.Offset-1] {
+					s.Errorf("got %.20q at offset %d, and error %v", record.Data, record.Offset, err)
+				}
+				clear(record.Data)
+			}
+		})
+	}
+	for i, text := range want {
+		time.Sleep(settling)
+		s.accepts(by("p", int64(i+1), text), int64(i+1))
+	}
+	s.accepts(sealBy("p", 9), int64(len(want)))
 }
 
 func manyFollowers(s *subject) {

@@ -1,6 +1,7 @@
 package streamtest
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/sheaf/sheaf/stream"
@@ -18,6 +19,7 @@ var retentionChecks = []check{
 	{"AppendsPostponeExpiry", busyStream, stream.Retention{IdleExpiry: lifetime}},
 	{"ByCount", byCount, stream.Retention{MaxRecords: keptRecords}},
 	{"SealDisplacesNoRecord", sealAtCount, stream.Retention{MaxRecords: 1}},
+	{"CursorOutlivesItsRecord", trimmedCursor, stream.Retention{MaxRecords: keptRecords}},
 	{"OvertakenReaderFails", overtaken, stream.Retention{MaxRecords: keptRecords}},
 }
 
@@ -62,6 +64,18 @@ func sealAtCount(s *subject) {
 	(<-s.follow(stream.At(3))).is(s, nil, 3, "3")
 }
 
+func trimmedCursor(s *subject) {
+	const last = 4 * keptRecords
+	var cursors []stream.Cursor
+	for n := int64(1); n <= last; n++ {
+		s.accepts(by(strconv.FormatInt(n/3, 10), n, numbers(n, n)...), n)
+		cursors = append(cursors, s.read(stream.At(n)).cursors...)
+	}
+	first := s.page(1, 0).First
+	s.read(stream.After(cursors[first-2])).is(s, nil, first, numbers(first, last)...)
+	s.read(stream.After(cursors[first-3])).is(s, stream.ErrTrimmed, 0)
+}
+
 func overtaken(s *subject) {
 	s.accepts(by("p", 1, "a"), 1)
 	for record, err := range stream.Follow(s.ctx, s.store, s.name, stream.Oldest()) {
@@ -102,16 +116,23 @@ func byAge(s *subject) {
 func idleExpiry(s *subject) {
 	sealed := s.named(s.name + "sealed")
 	sealed.accepts(sealBy("p", 1), 0)
-	s.accepts(atEpoch(2, by("p", 1, "a", "b")), 2)
+	s.accepts(atEpoch(2, by("p", 1, "a")), 1)
 	id := s.page(1, 0).ID
-	(<-s.follow(stream.Oldest())).is(s, stream.ErrExpired, 1, "a", "b") // so reading postpones nothing
+	follower := s.follow(stream.Oldest())
+	s.accepts(atEpoch(2, by("p", 2, "b")), 2)
+	followed := <-follower
+	followed.is(s, stream.ErrExpired, 1, "a", "b") // so reading postpones nothing
+	resume := stream.After(followed.cursors[0])
+	s.read(resume).is(s, stream.ErrExpired, 0)
+	(<-s.follow(resume)).is(s, stream.ErrExpired, 0)
 	s.isMissing()
 	sealed.isMissing()
 	sealed.accepts(by("p", 1, "c"), 1)
 
-	s.refuses(after(2, atEpoch(2, by("p", 2, "x"))), stream.ErrLost)
+	s.refuses(after(2, atEpoch(2, by("p", 3, "x"))), stream.ErrLost)
 	s.accepts(by("p", 1, "c"), 1)
 	s.holds("c")
+	s.read(resume).is(s, stream.ErrExpired, 0)
 	if s.page(1, 0).ID == id {
 		s.Fatalf("the new stream has the expired one's ID, %q", id)
 	}

@@ -21,6 +21,8 @@ func Run(t *testing.T, open func(t *testing.T, r stream.Retention) stream.Store)
 		parallel bool
 	}{
 		{"Append", appendChecks, false},
+		{"Endings", endingChecks, false},
+		{"Cursors", cursorChecks, false},
 		{"Producers", producerChecks, false},
 		{"Names", nameChecks, false},
 		{"Readers", readerChecks, false},

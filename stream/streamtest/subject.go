@@ -128,9 +128,10 @@ func (s *subject) holds(want ...string) {
 
 // A reading is all that an iterator gave.
 type reading struct {
-	first int64
-	texts []string
-	err   error
+	first   int64
+	texts   []string
+	err     error
+	cursors []stream.Cursor
 }
 
 func collect(all iter.Seq2[stream.Record, error]) (r reading) {
@@ -145,7 +146,7 @@ func collect(all iter.Seq2[stream.Record, error]) (r reading) {
 			r.err = fmt.Errorf("offset %d came in place of %d", record.Offset, want)
 			break
 		}
-		r.texts = append(r.texts, string(record.Data))
+		r.texts, r.cursors = append(r.texts, string(record.Data)), append(r.cursors, record.Cursor)
 	}
 	return r
 }

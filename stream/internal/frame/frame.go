@@ -29,3 +29,21 @@ func Cut(value []byte) (record, rest []byte, ok bool) {
 	end := width + int(size)
 	return value[width:end:end], value[end:], true
 }
+
+// Clone copies records into one allocation.
+func Clone[R string | []byte](records []R) [][]byte {
+	data, clones := make([]byte, Size(records)), make([][]byte, len(records))
+	for i, record := range records {
+		n := copy(data, record)
+		clones[i], data = data[:n:n], data[n:]
+	}
+	return clones
+}
+
+// Size returns the bytes in records, without frames.
+func Size[R string | []byte](records []R) (size int) {
+	for _, record := range records {
+		size += len(record)
+	}
+	return size
+}
