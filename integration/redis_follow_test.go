@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,6 +67,102 @@ func TestRedisManyFollowers(t *testing.T) {
 	r.subscribers(0)
 }
 
+// calls returns how often the server has run a command.
+func (r redisRig) calls(command string) (n int) {
+	r.Helper()
+	_, stats, _ := strings.Cut(r.do("INFO", "commandstats").Val().(string), "cmdstat_"+command+":")
+	_, _ = fmt.Sscanf(stats, "calls=%d", &n) // One that has never run is not listed.
+	return n
+}
+
+func TestRedisFollowersShareTheirReads(t *testing.T) {
+	const followers, appends = 1000, 10
+	for size, most := range map[int]int{20: 0, 20_000: appends} {
+		r := startRedisRig(t, redisstore.Config{})
+		var running sync.WaitGroup
+		var seen atomic.Int64
+		for range followers {
+			running.Go(func() {
+				for record, err := range stream.Follow(t.Context(), r.store, "s", stream.Oldest()) {
+					if err != nil || len(record.Data) != size {
+						t.Errorf("a follower got %d bytes, %v", len(record.Data), err)
+					}
+					seen.Add(1)
+				}
+			})
+		}
+		r.subscribers(1)
+		for n := int64(1); n <= 1+appends; n++ {
+			r.accepts(redisAppend(n, strings.Repeat("x", size)), n)
+			r.eventually("every follower", func() bool { return seen.Load() == n*followers })
+			if n == 1 {
+				r.do("CONFIG", "RESETSTAT")
+			}
+		}
+		// The margin is for a stall, in which what was heard grows too old to share.
+		if reads := r.calls("xrange"); reads > most+3 {
+			t.Errorf("%d appends of %d bytes took %d reads, want %d", appends, size, reads, most)
+		}
+		r.accepts(redisAppend(99), 1+appends)
+		running.Wait()
+	}
+}
+
+// Redis has one set of channels for all of its databases.
+func TestRedisFollowerIgnoresANamesake(t *testing.T) {
+	r := startRedisRig(t, redisstore.Config{})
+	other := redis.NewClient(&redis.Options{Addr: r.client.(*redis.Client).Options().Addr, DB: 1})
+	defer other.Close()
+	namesake := newRedisRig(t, other, redisstore.Config{})
+
+	followed := make(chan []string, 1)
+	go func() {
+		texts, _ := texts(stream.Follow(t.Context(), r.store, "s", stream.Oldest()))
+		followed <- texts
+	}()
+	r.subscribers(1)
+	for n := int64(1); n <= 3; n++ {
+		namesake.accepts(redisAppend(n, "theirs"), n)
+		time.Sleep(20 * time.Millisecond)
+		r.accepts(redisAppend(n, "ours"), n)
+	}
+	r.accepts(redisAppend(4), 3)
+	if got := <-followed; !slices.Equal(got, []string{"ours", "ours", "ours"}) {
+		t.Errorf("the follower got %q", got)
+	}
+}
+
+func TestRedisUserWhoMayOnlyRead(t *testing.T) {
+	for name, rights := range map[string][]any{"polls": {"+@read"}, "listens": {"+@read", "+subscribe", "+unsubscribe", "&sheaf:*"}} {
+		t.Run(name, func(t *testing.T) {
+			writer := startRedisRig(t, redisstore.Config{})
+			writer.do(append([]any{"ACL", "SETUSER", "reader", "on", ">secret", "%R~sheaf:*"}, rights...)...)
+			client := redis.NewClient(&redis.Options{Addr: writer.client.(*redis.Client).Options().Addr, Username: "reader", Password: "secret"})
+			defer client.Close()
+			reader := newRedisRig(t, client, redisstore.Config{})
+
+			writer.accepts(redisAppend(1, "a"), 1)
+			reader.holds("a")
+			var got []string
+			for record, err := range stream.Follow(t.Context(), reader.store, "s", stream.Oldest()) {
+				if got = append(got, string(record.Data)); err != nil {
+					t.Fatal(err)
+				} else if record.Offset == 1 {
+					writer.accepts(redisAppend(2, "b"), 2)
+					writer.accepts(redisAppend(3), 2)
+				}
+			}
+			if !slices.Equal(got, []string{"a", "b"}) {
+				t.Errorf("the follower got %q", got)
+			}
+			writer.do("DEL", redisLog)
+			if _, err := reader.read(); !errors.Is(err, stream.ErrLost) {
+				t.Errorf("without its log the stream gave %v", err)
+			}
+		})
+	}
+}
+
 func TestRedisWatchSurvivesReconnection(t *testing.T) {
 	server := testbed.NewRedis(t)
 	r := newRedisRig(t, redisClient(t, server.Addr()), redisstore.Config{})
@@ -98,14 +195,16 @@ func TestRedisWatchSurvivesReconnection(t *testing.T) {
 	signalled(changed, "after an append")
 }
 
-// beforePipeline runs a function ahead of each of a client's pipelines.
-type beforePipeline func()
+// beforeEntries runs a function ahead of each of a client's pipelines that reads entries.
+type beforeEntries func()
 
-func (beforePipeline) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (beforePipeline) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (b beforePipeline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (beforeEntries) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (beforeEntries) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (b beforeEntries) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		b()
+		if cmds[0].Name() == "xrange" {
+			b()
+		}
 		return next(ctx, cmds)
 	}
 }
@@ -122,7 +221,7 @@ func TestRedisReadIsOfOneMoment(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := startRedisRig(t, cfg)
 			r.accepts(redisAppend(1, "a", "b"), 2)
-			r.client.AddHook(beforePipeline(sync.OnceFunc(func() { change(r) })))
+			r.client.AddHook(beforeEntries(sync.OnceFunc(func() { change(r) })))
 			during, err := r.store.Read(t.Context(), "s", 1, 10)
 			after, _ := r.store.Read(t.Context(), "s", 1, 10)
 			if err != nil || during.ID != after.ID || during.First != after.First || len(during.Records) != len(after.Records) {

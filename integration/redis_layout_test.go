@@ -2,11 +2,8 @@ package integration
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math"
-	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,58 +16,6 @@ import (
 	"github.com/sheaf/sheaf/stream/redisstore"
 )
 
-var writeRedisFixtures = flag.Bool("write-redis-fixtures", false, "write the fixtures of a new Redis format version")
-
-func TestRedisFixtures(t *testing.T) {
-	inRedisLayouts(t, func(t *testing.T, cfg redisstore.Config) {
-		file := "testdata/redis-v1-" + path.Base(t.Name()) + ".txt"
-		long := strings.Repeat("long ", 30)
-		first := redisAppend(1, "trimmed", "", "\x00\xff")
-		second := stream.Append{Producer: "q", Epoch: 7, Sequence: 3, Records: [][]byte{[]byte("héllo"), []byte(long)}}
-
-		cfg.Retention.MaxRecords = 4
-		r := startRedisRig(t, cfg)
-		r.accepts(first, 3)
-		r.accepts(second, 5)
-		r.do("HSET", redisMeta, "id", "FIXTURE") // the one random part
-		if *writeRedisFixtures {
-			if err := os.WriteFile(file, []byte(r.dump()), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		fixture, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := r.dump(); got != string(fixture) {
-			t.Errorf("the store wrote:\n%s\nand %s has:\n%s", got, file, fixture)
-		}
-
-		r = startRedisRig(t, redisstore.Config{})
-		r.load(string(fixture))
-		r.holds("", "\x00\xff", "héllo", long)
-		r.accepts(first, 3)
-		r.accepts(second, 5)
-		r.accepts(redisAppend(2, "next"), 6)
-		r.holds("", "\x00\xff", "héllo", long, "next")
-	})
-}
-
-// load runs the commands of a dump.
-func (r redisRig) load(dump string) {
-	for line := range strings.Lines(dump) {
-		var args []any
-		for words := strings.NewReader(strings.TrimSpace(line)); words.Len() > 0; {
-			var word string
-			if _, err := fmt.Fscanf(words, "%q", &word); err != nil {
-				r.Fatalf("%s: %v", line, err)
-			}
-			args = append(args, word)
-		}
-		r.do(args...)
-	}
-}
-
 func TestRedisDamageIsRefused(t *testing.T) {
 	type commands = [][]any
 	cases := map[string]struct {
@@ -78,9 +23,9 @@ func TestRedisDamageIsRefused(t *testing.T) {
 		want   error
 		says   string
 	}{
-		"newer format":      {commands{{"HSET", redisMeta, "format", 2}, {"SET", redisLog, "x"}}, stream.ErrFormat, "format version 2"},
+		"newer format":      {commands{{"HSET", redisMeta, "format", 3}, {"SET", redisLog, "x"}}, stream.ErrFormat, "format version 3"},
 		"string at the log": {commands{{"FLUSHALL"}, {"SET", redisLog, "x"}}, stream.ErrFormat, "something else: a string"},
-		"list at an index":  {commands{{"LPUSH", redisLog + ":pages", "x"}}, stream.ErrFormat, "something else: a list"},
+		"list at the index": {commands{{"DEL", redisIndex}, {"LPUSH", redisIndex, "x"}}, stream.ErrFormat, "something else: a list"},
 		"foreign hash":      {commands{{"FLUSHALL"}, {"HSET", redisMeta, "a", "b"}}, stream.ErrFormat, "something else"},
 		"foreign stream":    {commands{{"FLUSHALL"}, {"XADD", redisLog, "*", "a", "b"}}, stream.ErrFormat, "something else"},
 		"foreign entry":     {commands{{"XADD", redisLog, "*", "a", "b"}}, stream.ErrFormat, "foreign entry"},
@@ -88,7 +33,8 @@ func TestRedisDamageIsRefused(t *testing.T) {
 		"metadata deleted":  {commands{{"DEL", redisMeta}}, stream.ErrFormat, "deleted or evicted"},
 		"log deleted":       {commands{{"DEL", redisLog}}, stream.ErrLost, "deleted, evicted"},
 		"entry deleted":     {commands{{"XDEL", redisLog, "0-2"}}, stream.ErrLost, "trimmed by something else"},
-		"producers deleted": {commands{{"DEL", redisLog + ":producers"}}, stream.ErrLost, "deleted, evicted"},
+		"foreign index":     {commands{{"FLUSHALL"}, {"ZADD", redisIndex, 1, "x"}}, stream.ErrFormat, "something else"},
+		"index deleted":     {commands{{"DEL", redisIndex}}, stream.ErrLost, "deleted, evicted"},
 	}
 	inRedisLayouts(t, func(t *testing.T, cfg redisstore.Config) {
 		client := startRedisRig(t, cfg).client
@@ -167,7 +113,7 @@ func TestRedisStreamKeepsItsLayout(t *testing.T) {
 
 func TestRedisLargeNumbersStayExact(t *testing.T) {
 	inRedisLayouts(t, func(t *testing.T, cfg redisstore.Config) {
-		const far = int64(1e15)
+		const far = int64(9e14)
 		cfg.Retention.MaxRecords = 2
 		r := startRedisRig(t, cfg)
 		r.accepts(redisAppend(9, "a"), 1)
@@ -190,34 +136,64 @@ func TestRedisProducersAreBounded(t *testing.T) {
 	for n := int64(1); n <= kept+extra; n++ {
 		r.accepts(by(n), n)
 	}
-	if marks := strings.Count(r.dump(), `"mark:`); marks != kept {
+	if marks := strings.Count(r.dump(), `:meta" "mark:`); marks != kept {
 		t.Errorf("%d marks are kept, want %d", marks, kept)
 	}
 	_ = r.refuses(by(extra), stream.ErrForgotten)
 	r.accepts(by(extra+1), extra+1)
 }
 
+func (r redisRig) deadlines() (all []int64) {
+	for _, key := range r.keys() {
+		all = append(all, r.do("PEXPIRETIME", key).Val().(int64))
+	}
+	return all
+}
+
+func (r redisRig) expireTogether() {
+	r.Helper()
+	if got := r.deadlines(); got[0] < 0 || !slices.Equal(got, slices.Repeat(got[:1], 3)) {
+		r.Errorf("the deadlines of %q are %d", r.keys(), got)
+	}
+}
+
 func TestRedisKeysExpireTogether(t *testing.T) {
 	r := startRedisRig(t, redisstore.Config{Retention: stream.Retention{MaxAge: time.Hour, IdleExpiry: time.Hour}})
-	deadlines := func() (all []int64) {
-		for _, key := range r.keys() {
-			all = append(all, r.do("PEXPIRETIME", key).Val().(int64))
-		}
-		return all
-	}
 	r.accepts(redisAppend(1, strings.Repeat("x", 1<<20)), 1)
 	for n := int64(2); n <= 50; n++ {
 		r.accepts(redisAppend(n, "x"), n)
 	}
-	if got := deadlines(); got[0] < 0 || !slices.Equal(got, slices.Repeat(got[:1], 5)) {
-		t.Errorf("the deadlines of %q are %d", r.keys(), got)
+	r.expireTogether()
+	if ticks := strings.Count(r.dump(), `"time:`); ticks < 1 || ticks > 2 {
+		t.Errorf("the index has %d times", ticks)
 	}
-	if ticks := r.do("ZCARD", redisLog+":times").Val().(int64); ticks > 2 {
-		t.Errorf("the time index has %d members", ticks)
-	}
+	r.accepts(redisAppend(50, "x"), 50) // a repeat, which touches the deadline
+	r.expireTogether()
 
 	newRedisRig(t, r.client, redisstore.Config{}).accepts(redisAppend(51, "x"), 51)
-	if got := deadlines(); slices.Max(got) >= 0 {
+	if got := r.deadlines(); slices.Max(got) >= 0 {
 		t.Errorf("after an append with no expiry, the deadlines are %d", got)
+	}
+}
+
+func TestRedisIndexStaysSmall(t *testing.T) {
+	r := startRedisRig(t, redisstore.Config{Retention: stream.Retention{MaxRecords: 4}})
+	for n := int64(1); n <= 200; n++ {
+		a := redisAppend(n, "x")
+		a.Producer = strconv.FormatInt(n%2, 10)
+		r.accepts(a, n)
+	}
+	if members := r.do("ZCARD", redisIndex).Val().(int64); members != 2+5 {
+		t.Errorf("the index has %d members, want two marks and five runs", members)
+	}
+
+	lone := startRedisRig(t, redisstore.Config{})
+	for n := int64(1); n <= 200; n++ {
+		a := redisAppend(n, "x")
+		a.Previous = n - 1
+		lone.accepts(a, n)
+	}
+	if members := lone.do("ZCARD", redisIndex).Val().(int64); members != 2 {
+		t.Errorf("a lone writer's index has %d members, want a mark and a run", members)
 	}
 }

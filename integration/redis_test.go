@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ func init() { logging.Disable() } // go-redis would log every injected fault
 func TestRedisConformance(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) []string{
 		"single":  func(t *testing.T) []string { return []string{testbed.NewRedis(t).Addr()} },
-		"cluster": func(t *testing.T) []string { return testbed.NewRedisCluster(t) },
+		"cluster": func(t *testing.T) []string { return testbed.NewRedisCluster(t, 0).Addrs() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -58,8 +59,9 @@ type redisRig struct {
 }
 
 const (
-	redisLog  = "sheaf:{s}"
-	redisMeta = redisLog + ":meta"
+	redisLog   = "sheaf:{s}"
+	redisMeta  = redisLog + ":meta"
+	redisIndex = redisLog + ":index"
 )
 
 func newRedisRig(t *testing.T, client redis.UniversalClient, cfg redisstore.Config) redisRig {
@@ -110,14 +112,8 @@ func (r redisRig) refuses(a stream.Append, want error) error {
 	return err
 }
 
-func (r redisRig) read() (records []string, err error) {
-	for record, err := range stream.Read(r.Context(), r.store, "s", stream.Oldest()) {
-		if err != nil {
-			return records, err
-		}
-		records = append(records, string(record.Data))
-	}
-	return records, nil
+func (r redisRig) read() ([]string, error) {
+	return texts(stream.Read(r.Context(), r.store, "s", stream.Oldest()))
 }
 
 func (r redisRig) holds(want ...string) {
@@ -159,7 +155,7 @@ func (r redisRig) dump() string {
 			slices.Sort(lines[start:])
 		case "zset":
 			for _, z := range r.client.ZRangeWithScores(ctx, key, 0, -1).Val() {
-				add("ZADD", key, fmt.Sprint(z.Score), fmt.Sprint(z.Member))
+				add("ZADD", key, strconv.FormatFloat(z.Score, 'f', -1, 64), fmt.Sprint(z.Member))
 			}
 		default:
 			add("RESTORE", key, "0", r.client.Dump(ctx, key).Val())

@@ -43,7 +43,10 @@ func StartRedis(args ...string) (*Redis, error) {
 	if r.dir, err = os.MkdirTemp("", "sheaf-redis-"); err != nil {
 		return nil, err
 	}
-	if err := r.Restart(); err != nil {
+	if err = os.WriteFile(r.configFile(), nil, 0o600); err == nil {
+		err = r.Restart()
+	}
+	if err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -66,6 +69,12 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 // Addr returns the address for clients.
 func (r *Redis) Addr() string { return "127.0.0.1:" + r.port }
 
+// Pid returns the ID of the running process.
+func (r *Redis) Pid() int { return r.process.Process.Pid }
+
+// configFile is where Sentinel keeps its state, and has its servers keep their roles.
+func (r *Redis) configFile() string { return filepath.Join(r.dir, "redis.conf") }
+
 // Kill ends the server as kill -9 does.
 func (r *Redis) Kill() {
 	if r.process != nil {
@@ -83,7 +92,7 @@ func (r *Redis) Restart() error {
 	}
 	logFile := filepath.Join(r.dir, "redis.log")
 	process := exec.Command(redisProgram, append([]string{
-		"--bind", "127.0.0.1", "--port", r.port, "--dir", r.dir, "--logfile", logFile, "--save", "",
+		r.configFile(), "--bind", "127.0.0.1", "--port", r.port, "--dir", r.dir, "--logfile", logFile, "--save", "",
 	}, r.args...)...)
 	if err := process.Start(); err != nil {
 		return err
@@ -129,56 +138,44 @@ func (r *Redis) ready() error {
 		return err
 	}
 	probe.Close()
-	return r.do("PING").Err()
+	return r.Do("PING").Err()
 }
 
-func (r *Redis) do(args ...any) *redis.Cmd {
+// Do runs one command on a connection of its own.
+func (r *Redis) Do(args ...any) *redis.Cmd {
 	client := redis.NewClient(&redis.Options{Addr: r.Addr()})
 	defer client.Close()
 	return client.Do(context.Background(), args...)
 }
 
-// NewRedisCluster starts three primaries until the test ends, and returns their
-// addresses.
-func NewRedisCluster(t testing.TB) (addrs []string) {
-	t.Helper()
-	const size, slots = 3, 16384
-	var nodes []*Redis
-	for i := range size {
-		bus := FreePort(t)
-		node := NewRedis(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus))
-		err := errors.Join(
-			node.do("CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(),
-			node.do("CLUSTER", "ADDSLOTSRANGE", i*slots/size, (i+1)*slots/size-1).Err(),
-		)
-		for _, earlier := range nodes {
-			err = errors.Join(err, earlier.do("CLUSTER", "MEET", "127.0.0.1", node.port, bus).Err())
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		nodes, addrs = append(nodes, node), append(addrs, node.Addr())
-	}
-	for _, node := range nodes {
-		if err := eventually(node.clustered); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return addrs
+// Info returns a field of INFO, or nothing if the server is down.
+func (r *Redis) Info(field string) string {
+	info, _ := r.Do("INFO").Text()
+	_, rest, _ := strings.Cut(info, "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value
 }
 
-func (r *Redis) clustered() error {
-	info, err := r.do("CLUSTER", "INFO").Text()
-	if err == nil && !strings.Contains(info, "cluster_state:ok") {
-		return fmt.Errorf("the cluster has not formed:\n%s", info)
+// Replicates returns an error unless the server is a replica, in step with primary.
+func (r *Redis) Replicates(primary *Redis) error {
+	report, _ := primary.Do("INFO", "replication").Text()
+	if r.Info("master_link_status") != "up" || !strings.Contains(report, "port="+r.port+",state=online") {
+		return fmt.Errorf("%s is not yet a replica of %s", r.Addr(), primary.Addr())
 	}
-	return err
+	return nil
 }
 
 func eventually(try func() error) error {
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -11,12 +11,30 @@ import (
 // It is also the channel on which appends are announced.
 func (s *Store) Key(name string) string { return s.prefix + "{" + escape(name) + "}" }
 
-const metaSuffix = ":meta"
+// keys names a stream by the key of its log.
+type keys string
 
-// keysOf returns a stream's keys, in the order that state.lua takes them.
-func keysOf(log string) []string {
-	return []string{log, log + metaSuffix, log + ":producers", log + ":pages", log + ":times"}
+func (k keys) log() string   { return string(k) }
+func (k keys) meta() string  { return string(k) + ":meta" }
+func (k keys) index() string { return string(k) + ":index" }
+
+// Format 1 has these in place of the index.
+func (k keys) producers() string { return string(k) + ":producers" }
+func (k keys) pages() string     { return string(k) + ":pages" }
+func (k keys) times() string     { return string(k) + ":times" }
+
+// A typedKey has the name that TYPE should give for it.
+type typedKey struct{ key, kind string }
+
+func (k keys) typed() []typedKey {
+	return []typedKey{{k.log(), "stream"}, {k.meta(), "hash"}, {k.index(), "zset"}}
 }
+
+// The bases of the lists in the index that readers use, as in common.lua.
+const (
+	pagesList int64 = 1e15
+	runsList  int64 = 2e15
+)
 
 // escape percent-encodes what would end a hash tag or be hard to read. It does not
 // ask what is printable, since that changes with the version of Unicode.

@@ -31,7 +31,7 @@ func (l layout) field() string {
 // encode copies records into buffer, and adds to args what append.lua takes: a
 // value for each entry, and before a packed one its number of records.
 func (l layout) encode(args []any, buffer []byte, records [][]byte) ([]any, []byte) {
-	buffer = slices.Grow(buffer[:0], totalSize(records)+len(records)*frame.MaxOverhead)
+	buffer = slices.Grow(buffer[:0], frame.Size(records)+len(records)*frame.MaxOverhead)
 	if l == plain {
 		args = slices.Grow(args, len(records))
 	}
@@ -46,13 +46,6 @@ func (l layout) encode(args []any, buffer []byte, records [][]byte) ([]any, []by
 		args, records = append(args, buffer[start:]), records[n:]
 	}
 	return args, buffer
-}
-
-func totalSize(records [][]byte) (size int) {
-	for _, record := range records {
-		size += len(record)
-	}
-	return size
 }
 
 // pack appends one pack of the first n records to buffer.

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/sheaf/sheaf/stream/internal/frame"
 )
 
 func FuzzDecode(f *testing.F) {
@@ -17,8 +19,8 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(records) == 0 || len(records) > packRecords || totalSize(records)+len(records) > len(value) {
-			t.Fatalf("%d bytes gave %d records of %d bytes", len(value), len(records), totalSize(records))
+		if len(records) == 0 || len(records) > packRecords || frame.Size(records)+len(records) > len(value) {
+			t.Fatalf("%d bytes gave %d records of %d bytes", len(value), len(records), frame.Size(records))
 		}
 		checkRoundTrip(t, records)
 	})

@@ -1,24 +1,24 @@
 // Package redisstore keeps streams in Redis 7.0 or later, on one server or a
 // cluster.
 //
-// An append is one idempotent script, so the client's own resending is safe. By
-// default a Redis entry holds one record and has the id 0-offset, which XREAD
-// and consumer groups can read. The page docs/redis.md describes the keys, and
-// what a failover can lose.
+// An append is one idempotent script, and the calls for all streams travel
+// together in pipelines. By default a Redis entry holds one record and has the id
+// 0-offset, which XREAD and consumer groups can read. The page docs/redis.md
+// describes the keys, and what a failover can lose.
 package redisstore
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/journal"
 	"github.com/sheaf/sheaf/stream"
-	"github.com/sheaf/sheaf/stream/internal/gate"
+	"github.com/sheaf/sheaf/stream/internal/tail"
 )
 
 // Config holds the settings of a [Store]. The zero Config is ready to use.
@@ -33,20 +33,21 @@ type Config struct {
 
 	// Retention is applied to a stream by each append.
 	Retention stream.Retention
+
+	// Logger hears of appends that were confirmed without their replicas. Nil
+	// means slog.Default().
+	Logger *slog.Logger
 }
 
-// A Store is a [stream.Store] in Redis. It holds nothing between calls, so it
-// needs no closing.
+// A Store is a [stream.Store] in Redis. It has no goroutine or connection of its
+// own while nobody uses it, so it needs no closing.
 type Store struct {
 	client    redis.UniversalClient
 	prefix    string
 	layout    layout // of new streams
 	retention stream.Retention
-	watchers  watchers
-
-	// Each takes a quarter of the client's pool, which leaves half for appends.
-	// Publishers look at a stream's end, and must not queue behind followers.
-	pageReads, endReads gate.Gate
+	nodes     nodes
+	tails     *tail.Tails
 }
 
 var _ stream.Store = (*Store)(nil)
@@ -54,16 +55,11 @@ var _ stream.Store = (*Store)(nil)
 // New returns a store that uses client, which stays the caller's to close. It
 // does not connect.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
-	poolSize := 0
-	switch c := client.(type) {
+	switch client.(type) {
 	case nil:
 		return nil, errors.New("redisstore: the client is nil")
 	case *redis.Ring:
 		return nil, errors.New("redisstore: a Ring is not supported, as it moves keys without their data when a shard is down")
-	case interface{ Options() *redis.Options }:
-		poolSize = c.Options().PoolSize
-	case interface{ Options() *redis.ClusterOptions }:
-		poolSize = c.Options().PoolSize
 	}
 	if strings.ContainsAny(cfg.Prefix, "{}") {
 		return nil, fmt.Errorf("redisstore: Prefix has a brace, which would change the hash tag: %q", cfg.Prefix)
@@ -71,11 +67,9 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	if err := cfg.Retention.Check(); err != nil {
 		return nil, err
 	}
-	share := max(poolSize/4, 1)
-	s := &Store{
-		client: client, prefix: cmp.Or(cfg.Prefix, "sheaf:"), layout: plain, retention: cfg.Retention,
-		watchers: watchers{client: client}, pageReads: make(gate.Gate, share), endReads: make(gate.Gate, share),
-	}
+	s := &Store{client: client, prefix: cmp.Or(cfg.Prefix, "sheaf:"), layout: plain, retention: cfg.Retention}
+	s.nodes = nodes{client: client, journal: &journal.Journal{Name: "redisstore", Logger: cfg.Logger}}
+	s.tails = tail.New(&subscriber{Store: s})
 	if cfg.Packed {
 		s.layout = packed
 	}
@@ -87,25 +81,4 @@ const maxAppendBytes = 4 << 20
 // Limits implements [stream.Store]: 10,000 records and 4 MiB.
 func (s *Store) Limits() stream.Limits {
 	return stream.Limits{Records: 10_000, RecordBytes: maxAppendBytes, Bytes: maxAppendBytes}
-}
-
-// await returns call's result, or leaves it running when ctx ends. By default
-// go-redis heeds no context while it waits for a reply.
-func await[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	if ctx.Done() == nil {
-		return call()
-	}
-	var (
-		result, none T
-		err          error
-		done         = make(chan struct{})
-	)
-	go func() {
-		defer close(done)
-		result, err = call()
-	}()
-	if !cause.Await(ctx, done) {
-		return none, cause.Ended(ctx)
-	}
-	return result, err
 }

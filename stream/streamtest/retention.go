@@ -86,6 +86,7 @@ func overtaken(s *subject) {
 		for n := int64(2); n < 4*keptRecords; n++ {
 			s.accepts(by("p", n, "b"), n)
 		}
+		time.Sleep(lifetime) // A store may give a follower what it has just heard.
 	}
 	s.Fatal("the follower ended without an error")
 }

@@ -91,8 +91,9 @@ func (t *tail) hear(page stream.Page) {
 		f.missed = true
 	}
 	t.last = max(t.last, page.Last)
-	if n := int64(len(page.Records)); n > 0 {
-		t.keep(piece{Page: page, from: page.Last - n + 1})
+	// Retention may have taken some of the append at once.
+	if from := page.Last - int64(len(page.Records)) + 1; page.First <= from && from <= page.Last {
+		t.keep(piece{Page: page, from: from})
 	}
 }
 

@@ -1,0 +1,18 @@
+-- Makes one key of a stream, of the type ARGV[1], unless it exists. While a slot
+-- migrates, that is the only way to make a key that an append can then name.
+
+local LIFE = 60000
+local key, kind = KEYS[1], ARGV[1]
+
+if call('EXISTS', key) == 0 then
+  if kind == 'stream' then
+    make_empty_log(key)
+  elseif kind == 'hash' then
+    call('HSET', key, VACANT, '')
+  else
+    call('ZADD', key, 0, VACANT)
+  end
+  local time = call('TIME')
+  call('PEXPIREAT', key, decimal(time[1] * 1000 + LIFE))
+end
+return 0
