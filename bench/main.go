@@ -31,7 +31,7 @@ type suite struct {
 
 var suites = []suite{
 	addSuite(), shapesSuite(), overflowSuite(), shedSuite(), answersSuite(), paceSuite(),
-	redisSuite(), natsSuite(), jobsSuite(), spoolSuite(), commandSuite(),
+	redisSuite(), redisLiveSuite(), natsSuite(), natsLiveSuite(), jobsSuite(), spoolSuite(), commandSuite(),
 }
 
 type options struct {

@@ -16,7 +16,7 @@ const redisPage = 1000 // commands in a pipeline, and entries in a page
 func redisSuite() suite {
 	s := suite{name: "redis", about: "Records pushed one at a time to a new redis-server on loopback, and read back."}
 	var reads []row
-	for _, work := range []struct{ size, records int }{{100, 100_000}, {10, 100_000}, {10 << 10, 5000}} {
+	for _, work := range []struct{ size, records int }{{100, 100_000}, {10, 100_000}, {1 << 10, 40_000}, {10 << 10, 5000}} {
 		record, n := letters(work.size), work.records
 		s.rows = append(s.rows, row{fmt.Sprint("write size=", work.size), []contender{
 			{"sheaf", n, timeWrites(redisSheaf(false), record)},

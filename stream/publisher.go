@@ -24,6 +24,7 @@ type Publisher[T any] struct {
 	journal journal.Journal
 
 	anonymous bool
+	flushes   atomic.Int64 // calls of Flush and Close under way
 
 	// ended is done once nothing more will be written. Its cause is the failure,
 	// or ErrDone.
@@ -128,6 +129,8 @@ func (p *Publisher[T]) Push(ctx context.Context, values ...T) error {
 // fails or ctx ends. The receipt is valid in each case. The error is a
 // *sheaf.UndeliveredError[T] that wraps the cause; for the values, see Unwritten.
 func (p *Publisher[T]) Flush(ctx context.Context) (Receipt, error) {
+	p.flushes.Add(1)
+	defer p.flushes.Add(-1)
 	covered := p.buffer.Stats().Accepted
 	err := p.buffer.Flush(ctx)
 	if err != nil && p.failed.Load() && !errors.Is(err, sheaf.ErrReentrant) {
@@ -189,6 +192,8 @@ func (p *Publisher[T]) Stats() sheaf.Stats { return p.buffer.Stats() }
 
 // shut closes the buffer. Free cuts its wait short.
 func (p *Publisher[T]) shut(ctx context.Context) error {
+	p.flushes.Add(1)
+	defer p.flushes.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.freed, cancel)()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/cause"
-	"github.com/sheaf/sheaf/stream/internal/following"
+	"github.com/sheaf/sheaf/stream/internal/hint"
 )
 
 // A Record is one value of a stream, as its codec encoded it. Data is the
@@ -120,7 +120,7 @@ func (r *reader) wait(ctx context.Context) error {
 func (r *reader) fetch(ctx context.Context) (Page, error) {
 	if r.follow {
 		// This page may be second hand, so only the store's own word ends the loop.
-		page, err := r.read(following.Mark(ctx))
+		page, err := r.read(hint.Following.Give(ctx))
 		if err != nil || r.check(page) == nil {
 			return page, err
 		}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/internal/journal"
+	"github.com/sheaf/sheaf/stream/internal/hint"
 )
 
 // handle is the buffer's handler: one attempt at what is left of a batch.
@@ -77,6 +79,9 @@ func (p *Publisher[T]) writePart(ctx context.Context) (int, error) {
 		if n == 0 {
 			return 0, backoff.Permanent(p.limits.refuse(p.records[0]))
 		}
+		if p.unhurried() {
+			ctx = hint.Unhurried.Give(ctx)
+		}
 		p.producer.prepare(p.nextAppend(p.records[:n]))
 	}
 	now := p.progress
@@ -97,6 +102,15 @@ func (p *Publisher[T]) writePart(ctx context.Context) (int, error) {
 		return 0, ended
 	}
 	return n, err
+}
+
+// leisurelyWait is a MaxWait beside which a few milliseconds more do not count.
+const leisurelyWait = 50 * time.Millisecond
+
+// unhurried reports whether the stream is a slow one, and nobody waits for its next append.
+func (p *Publisher[T]) unhurried() bool {
+	wait, before := p.producer.cfg.MaxWait, p.producer.patience.began
+	return wait >= leisurelyWait && !before.IsZero() && time.Since(before) >= wait/2 && p.flushes.Load() == 0
 }
 
 // nextAppend numbers an append, and has it vouch for the one before.

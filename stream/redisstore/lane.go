@@ -11,10 +11,11 @@ import (
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/stream/internal/hint"
 )
 
 // A lane joins the requests of many callers into pipelines. A request waits for
-// others only while all of the lane's connections are busy.
+// others only while all of the lane's connections are busy, or if it is unhurried.
 type lane struct {
 	batcher *sheaf.Batcher[request, error]
 }
@@ -26,7 +27,8 @@ type request struct {
 }
 
 const (
-	laneRequests = 500
+	laneRequests = 2000
+	laneWait     = 4 * time.Millisecond
 	laneBytes    = 5 << 20
 
 	// laneTimeout frees the lane from a connection that hangs, whatever the
@@ -46,7 +48,7 @@ func newLane(connections int, run func(context.Context, []redis.Cmder) error) la
 		return slices.Repeat([]error{err}, len(requests)), nil
 	}
 	batcher, err := sheaf.NewBatcher(handle, sheaf.Config[request]{
-		MaxSize: laneRequests, MaxBytes: laneBytes, SizeOf: func(r request) int { return r.bytes },
+		MaxSize: laneRequests, MaxWait: laneWait, MaxBytes: laneBytes, SizeOf: func(r request) int { return r.bytes },
 		MaxInFlight: connections, Timeout: laneTimeout, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
@@ -58,7 +60,11 @@ func newLane(connections int, run func(context.Context, []redis.Cmder) error) la
 // do returns nil once each command has its reply, which may be an error. If
 // the error matches sheaf.ErrInDoubt, they are still in use and may yet be sent.
 func (l lane) do(ctx context.Context, r request) error {
-	outcome, err := l.batcher.Do(ctx, r)
+	do := l.batcher.DoNow
+	if hint.Unhurried.Given(ctx) {
+		do = l.batcher.Do
+	}
+	outcome, err := do(ctx, r)
 	if err != nil {
 		return err
 	}

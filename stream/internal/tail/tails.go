@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/sheaf/sheaf/stream"
-	"github.com/sheaf/sheaf/stream/internal/following"
+	"github.com/sheaf/sheaf/stream/internal/hint"
 )
 
 // A Source is a store's way to its server. A key is the store's name for a stream.
@@ -62,7 +62,7 @@ func (ts *Tails) Watch(ctx context.Context, key string) <-chan struct{} {
 // Read is stream.Store's Read. Only a follower's is answered from the tail.
 func (ts *Tails) Read(ctx context.Context, key string, from int64, limit int) (stream.Page, error) {
 	fetch := func() (stream.Page, error) { return ts.source.Fetch(ctx, key, from, limit) }
-	if limit > 0 && following.IsMarked(ctx) {
+	if limit > 0 && hint.Following.Given(ctx) {
 		if t := ts.find(key); t != nil {
 			return t.read(ctx, from, limit, fetch)
 		}
