@@ -15,9 +15,10 @@ BENCH ?= .
 FUZZ ?= .
 FUZZTIME ?= 30s
 SOAKTIME ?= 10m
+FAILOVERS ?= 50
 CLIENTS ?= required newest
 
-.PHONY: test lint bench gobench fuzz soak clients
+.PHONY: test lint bench gobench fuzz soak failovers clients
 
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
@@ -56,6 +57,10 @@ fuzz:
 # Runs the whole chain under faults for SOAKTIME. Needs redis-server.
 soak:
 	@cd integration && CI=true go test -run '^TestSoak$$' -count 1 -timeout 0 -v -soak $(SOAKTIME)
+
+# Fails Redis and NATS over, FAILOVERS times in each way, under live streams. Needs redis-server.
+failovers:
+	@cd integration && CI=true go test -run 'Failover|OutlastMigrations' -count 1 -timeout 0 -v -failovers $(FAILOVERS)
 
 # For example: make clients CLIENTS=newest ARGS="-run Conformance"
 clients:

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -22,6 +23,7 @@ func redisSuite() suite {
 			{"sheaf", n, timeWrites(redisSheaf(false), record)},
 			{"sheaf-packed", n, timeWrites(redisSheaf(true), record)},
 			{"pipelines", n, timeWrites(redisPipelines, record)},
+			{"bare-script", n, timeWrites(redisBareScript, record)},
 			{"rueidis", n, timeWrites(redisAutoPipelining, record)},
 			{"XADD", 2000, timeWrites(redisOneByOne, record)},
 		}})
@@ -74,6 +76,21 @@ func redisPipelines(use func(streamClient) error) error {
 				if i%redisPage == 0 || i == n {
 					_, err = pipe.Exec(ctx)
 				}
+			}
+			return err
+		}
+		return use(streamClient{write, redisPages(client)})
+	})
+}
+
+// redisBareScript shows what a script costs by itself: it adds its arguments, and checks nothing.
+func redisBareScript(use func(streamClient) error) error {
+	script := redis.NewScript(`for _, record in ipairs(ARGV) do redis.call('XADD', KEYS[1], '0-*', 'data', record) end return 0`)
+	return onRedis(func(client *redis.Client) error {
+		write := func(ctx context.Context, record []byte, n int) (err error) {
+			args := slices.Repeat([]any{record}, min(redisPage, 4<<20/len(record)))
+			for ; n > 0 && err == nil; n -= len(args) {
+				err = script.Run(ctx, client, []string{streamName}, args[:min(n, len(args))]...).Err()
 			}
 			return err
 		}

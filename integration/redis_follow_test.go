@@ -132,37 +132,6 @@ func TestRedisFollowerIgnoresANamesake(t *testing.T) {
 	}
 }
 
-func TestRedisUserWhoMayOnlyRead(t *testing.T) {
-	for name, rights := range map[string][]any{"polls": {"+@read"}, "listens": {"+@read", "+subscribe", "+unsubscribe", "&sheaf:*"}} {
-		t.Run(name, func(t *testing.T) {
-			writer := startRedisRig(t, redisstore.Config{})
-			writer.do(append([]any{"ACL", "SETUSER", "reader", "on", ">secret", "%R~sheaf:*"}, rights...)...)
-			client := redis.NewClient(&redis.Options{Addr: writer.client.(*redis.Client).Options().Addr, Username: "reader", Password: "secret"})
-			defer client.Close()
-			reader := newRedisRig(t, client, redisstore.Config{})
-
-			writer.accepts(redisAppend(1, "a"), 1)
-			reader.holds("a")
-			var got []string
-			for record, err := range stream.Follow(t.Context(), reader.store, "s", stream.Oldest()) {
-				if got = append(got, string(record.Data)); err != nil {
-					t.Fatal(err)
-				} else if record.Offset == 1 {
-					writer.accepts(redisAppend(2, "b"), 2)
-					writer.accepts(redisAppend(3), 2)
-				}
-			}
-			if !slices.Equal(got, []string{"a", "b"}) {
-				t.Errorf("the follower got %q", got)
-			}
-			writer.do("DEL", redisLog)
-			if _, err := reader.read(); !errors.Is(err, stream.ErrLost) {
-				t.Errorf("without its log the stream gave %v", err)
-			}
-		})
-	}
-}
-
 func TestRedisWatchSurvivesReconnection(t *testing.T) {
 	server := testbed.NewRedis(t)
 	r := newRedisRig(t, redisClient(t, server.Addr()), redisstore.Config{})

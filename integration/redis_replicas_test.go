@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/sheaf/sheaf/integration/testbed"
 	"github.com/sheaf/sheaf/stream"
 	"github.com/sheaf/sheaf/stream/redisstore"
@@ -101,11 +99,9 @@ func repeatWaits(t *testing.T) {
 
 func withoutRight(t *testing.T, right string) {
 	primary := testbed.NewReplicatedRedis(t, 1)[0]
-	primary.Do("ACL", "SETUSER", "limited", "on", ">secret", "~*", "&*", "+@all", right)
-	client := redis.NewClient(&redis.Options{Addr: primary.Addr(), Username: "limited", Password: "secret"})
-	defer client.Close()
 	var log logLines
-	r := newRedisRig(t, client, redisstore.Config{Logger: log.logger()})
+	admin := newRedisRig(t, redisClient(t, primary.Addr()), redisstore.Config{})
+	r := admin.limitedTo("~* &* +@all "+right, redisstore.Config{Logger: log.logger()})
 	for n := int64(1); n <= 3; n++ {
 		r.accepts(redisAppend(n, "x"), n)
 		time.Sleep(150 * time.Millisecond)

@@ -107,3 +107,46 @@ func ExamplePublisher_Take() {
 	// wrote [ONE TWO]
 	// wrote [THREE]
 }
+
+// A successor learns where to go on, and a reader resumes from a saved cursor.
+func ExamplePublisher_Claim() {
+	ctx := context.Background()
+	store, tokens := stream.NewMemory(), []string{"one", "two", "three"}
+	attempt := func(epoch int64, upTo int) *stream.Publisher[string] {
+		p, err := stream.NewPublisher(store, "reply", stream.Text, stream.Config{Producer: "reply", Epoch: epoch})
+		if err != nil {
+			log.Fatal(err)
+		}
+		last, err := p.Claim(ctx)
+		if err == nil {
+			err = errors.Join(p.Push(ctx, tokens[last:upTo]...), p.Close(ctx))
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+		return p
+	}
+	var saved stream.Cursor
+	read := func() {
+		for record, err := range stream.Read(ctx, store, "reply", stream.After(saved)) {
+			if err != nil {
+				fmt.Println(err)
+				return
+			}
+			fmt.Println(record.Offset, string(record.Data))
+			saved = record.Cursor
+		}
+	}
+
+	attempt(1, 2)
+	read()
+	if err := attempt(2, 3).Abort(ctx, "the model gave up"); err != nil {
+		log.Fatal(err)
+	}
+	read()
+	// Output:
+	// 1 one
+	// 2 two
+	// 3 three
+	// reading stream "reply": stream: aborted: the model gave up
+}

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"net/http"
-	"strconv"
 	"sync"
 
 	"github.com/sheaf/sheaf/stream"
@@ -33,9 +31,9 @@ func newFollowers(store stream.Store) *followers {
 
 func (f *followers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
-	seen, err := strconv.ParseUint(cmp.Or(r.Header.Get("Last-Event-ID"), "0"), 10, 62)
+	seen, err := stream.ParseCursor(r.Header.Get("Last-Event-ID")) // An empty one is before the first token.
 	if err != nil {
-		http.Error(w, "Last-Event-ID is not an offset", http.StatusBadRequest)
+		http.Error(w, "Last-Event-ID is not a cursor", http.StatusBadRequest)
 		return
 	}
 	ctx, leave := f.join(r.Context(), name)
@@ -47,7 +45,7 @@ func (f *followers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case errors.Is(err, stream.ErrNotFound) || errors.Is(err, stream.ErrInvalid):
 			http.Error(w, "there is no such reply, or it has expired", http.StatusNotFound)
 			return
-		case err != nil && ctx.Err() == nil:
+		case err != nil && !errors.Is(err, stream.ErrAborted) && ctx.Err() == nil:
 			unavailable(w, err)
 			return
 		}
@@ -55,7 +53,7 @@ func (f *followers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// It may yet expire before Follow has seen it. No reply lasts this long.
 	ctx, stop := context.WithTimeout(ctx, idleExpiry)
 	defer stop()
-	f.send(ctx, w, name, stream.At(int64(seen)+1))
+	f.send(ctx, w, name, stream.After(seen))
 }
 
 func (f *followers) send(ctx context.Context, w http.ResponseWriter, name string, from stream.Position) {
@@ -70,13 +68,16 @@ func (f *followers) send(ctx context.Context, w http.ResponseWriter, name string
 		switch {
 		case ctx.Err() != nil:
 			panic(http.ErrAbortHandler) // drops the connection, as a network fault would
+		case errors.Is(err, stream.ErrAborted):
+			emit("event: failed\ndata: the reply was given up")
+			return
 		case err != nil:
 			log.Print(err)
 			emit("event: failed\ndata: the rest of the reply cannot be read")
 			return
 		}
 		// A JSON string holds no line break, so no text can pass for a field.
-		emit("id: %d\ndata: %s", record.Offset, record.Data)
+		emit("id: %s\ndata: %s", record.Cursor, record.Data)
 	}
 	emit("event: sealed\ndata: the reply is complete")
 }

@@ -1,6 +1,6 @@
 // Tokens serves a page that follows a reply, token by token, over server-sent
-// events. Each event's ID is its offset in the stream, so a browser that
-// reconnects goes on exactly where it stopped.
+// events. Each event's ID is its cursor, so a browser that reconnects goes on
+// exactly where it stopped, or is told that the stream has lost what it saw.
 //
 //	go run -C examples/tokens . [-addr 127.0.0.1:8080] [-redis ADDR]
 //

@@ -15,15 +15,16 @@ import (
 // compose stands in for a language model: it quotes the prompt, and talks on.
 func compose(prompt string) string {
 	return "You wrote:\n\n" + prompt + "\n\n" +
-		"Each piece of this reply is a record in a stream, and has an offset. " +
+		"Each piece of this reply is a record in a stream, and has a cursor. " +
 		"Cut the connection whenever you like: the reply goes on being written while nobody is listening. " +
-		"A moment later your browser comes back and names the last offset that it saw, " +
-		"and the server follows the stream from the next one. " +
+		"A moment later your browser comes back and names the last cursor that it saw, " +
+		"and the server follows the stream from the next record. " +
 		"The colour changes where that happened, but nothing is missing and nothing comes twice. " +
 		"After the last word the stream is sealed, which tells every follower that there is no more to wait for."
 }
 
-// tokenPattern bounds a token's length, since not every script has spaces.
+// tokenPattern bounds a token's length, since not every script has spaces. Its
+// tokens are whole characters, as stream.JSON needs. For a model's, use stream.Text.
 var tokenPattern = regexp.MustCompile(`\s*\S{1,6}|\s+`)
 
 // A replier publishes each reply to a stream of its own.
@@ -66,11 +67,15 @@ func (r *replier) start(ctx context.Context, prompt string) (string, error) {
 	return name, nil
 }
 
-// finish outlives the request. If it fails, the stream stays unsealed until it
-// expires, so no follower takes part of a reply for the whole.
+// finish outlives the request. If it fails, the stream is aborted, so no follower
+// takes part of a reply for the whole, or waits for the rest.
 func (r *replier) finish(publisher *stream.Publisher[string], tokens []string) error {
-	defer publisher.Free()
 	ctx := context.Background()
+	defer func() {
+		ctx, cancel := context.WithTimeout(ctx, grace)
+		defer cancel()
+		_ = publisher.Abort(ctx, "the reply could not be written") // The failure is returned already.
+	}()
 	for _, token := range tokens {
 		select {
 		case <-time.After(r.pause):
@@ -80,9 +85,9 @@ func (r *replier) finish(publisher *stream.Publisher[string], tokens []string) e
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	sealing, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	return publisher.Seal(ctx)
+	return publisher.Seal(sealing)
 }
 
 func (r *replier) inBackground(work func()) error {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -99,7 +98,7 @@ func (s *site) abandon() (path string) {
 // A browser gathers a reply, over any number of connections.
 type browser struct {
 	*site
-	seen   int
+	seen   []string // the events' IDs
 	text   string
 	ending string
 }
@@ -108,8 +107,8 @@ func (b *browser) connect(path string) io.Reader {
 	b.t.Helper()
 	request, err := http.NewRequestWithContext(b.t.Context(), "GET", b.url+path, nil)
 	b.check(err)
-	if b.seen > 0 {
-		request.Header.Set("Last-Event-ID", strconv.Itoa(b.seen))
+	if len(b.seen) > 0 {
+		request.Header.Set("Last-Event-ID", b.seen[len(b.seen)-1])
 	}
 	response, err := (&http.Client{Timeout: time.Minute}).Do(request)
 	b.check(err)
@@ -129,9 +128,7 @@ func (b *browser) read(events io.Reader, afterToken func()) error {
 		case field == "event":
 			b.ending = value
 		case field == "id":
-			if b.seen++; value != strconv.Itoa(b.seen) {
-				b.t.Fatalf("got offset %s, want %d", value, b.seen)
-			}
+			b.seen = append(b.seen, value)
 		case field == "data" && b.ending == "":
 			var token string
 			b.check(json.Unmarshal([]byte(value), &token))
@@ -157,15 +154,29 @@ func TestTextArrivesUnchanged(t *testing.T) {
 	b.expect(compose(awkward), "sealed")
 }
 
-func TestResumesFromEveryOffset(t *testing.T) {
-	s := newSite(t, 0)
-	path := s.start(awkward)
-	tokens := tokenPattern.FindAllString(compose(awkward), -1)
-	for seen := range len(tokens) + 1 {
-		b := browser{site: s, seen: seen}
-		b.check(b.read(s.call("GET", path, "", strconv.Itoa(seen)).Body, nil))
-		b.expect(strings.Join(tokens[seen:], ""), "sealed")
+func TestResumesAfterEveryToken(t *testing.T) {
+	whole := browser{site: newSite(t, 0)}
+	path := whole.start(awkward)
+	whole.check(whole.read(whole.call("GET", path, "", "").Body, nil))
+	for i, id := range whole.seen {
+		b := browser{site: whole.site}
+		b.check(b.read(b.call("GET", path, "", id).Body, nil))
+		b.expect(strings.Join(tokenPattern.FindAllString(compose(awkward), -1)[i+1:], ""), "sealed")
 	}
+
+	b := browser{site: whole.site}
+	b.check(b.read(b.call("GET", b.start("another"), "", whole.seen[0]).Body, nil))
+	b.expect("", "failed")
+}
+
+func TestAbortedReplyFails(t *testing.T) {
+	b := browser{site: newSite(t, 0)}
+	path := b.abandon()
+	publisher, err := stream.NewPublisher(b.store, "abandoned", stream.JSON[string], stream.Config{})
+	b.check(err)
+	b.check(publisher.Abort(t.Context(), "why"))
+	b.check(b.read(b.call("GET", path, "", "").Body, nil))
+	b.expect("half", "failed")
 }
 
 func TestCutThenResumeThroughShutdown(t *testing.T) {
@@ -206,7 +217,7 @@ func TestIdleStreamsExpire(t *testing.T) {
 		time.Sleep(idleExpiry / 2)
 		b.check(b.read(b.call("GET", path, "", "").Body, nil))
 		b.expect("half", "failed")
-		if got := b.call("GET", path, "", "1").Code; got != http.StatusNotFound {
+		if got := b.call("GET", path, "", b.seen[0]).Code; got != http.StatusNotFound {
 			t.Errorf("an expired reply got status %d", got)
 		}
 	})
@@ -222,8 +233,7 @@ func TestStatuses(t *testing.T) {
 		{"page", "GET", "/", "", "", http.StatusOK},
 		{"unknown reply", "GET", "/replies/unknown", "", "", http.StatusNotFound},
 		{"overlong name", "GET", "/replies/" + strings.Repeat("n", stream.MaxName+1), "", "", http.StatusNotFound},
-		{"negative offset", "GET", path, "", "-1", http.StatusBadRequest},
-		{"offset with no next", "GET", path, "", "9223372036854775807", http.StatusBadRequest},
+		{"ID that is no cursor", "GET", path, "", "7", http.StatusBadRequest},
 		{"empty prompt", "POST", "/replies", "", "", http.StatusBadRequest},
 		{"prompt that is not text", "POST", "/replies", "\xff", "", http.StatusBadRequest},
 		{"long prompt", "POST", "/replies", strings.Repeat("x", maxPrompt+1), "", http.StatusRequestEntityTooLarge},

@@ -182,7 +182,8 @@ func (d *delivery) inspect(ctx context.Context) error {
 	case errors.Is(err, stream.ErrNotFound):
 		return errResend
 	case err == nil && h.format == formatOne:
-		err = d.runScript(ctx, migrateScript, []string{d.at.meta(), d.at.index(), d.at.producers(), d.at.pages(), d.at.times()})
+		all := []string{d.at.log(), d.at.meta(), d.at.index(), d.at.producers(), d.at.pages(), d.at.times()}
+		err = d.runScript(ctx, migrateScript, all, milliseconds(d.retention.IdleExpiry))
 	}
 	if err != nil {
 		return err

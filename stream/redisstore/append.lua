@@ -7,7 +7,7 @@
 
 local MAX_MARKS, PAGE_BYTES = 4096, 1048576
 local TICKS = 100 -- in MaxAge, and in IdleExpiry
-local FOR_EVER = '9000000000000000'
+local FAR_AWAY = '9000000000000000'
 
 local log, meta, index = KEYS[1], KEYS[2], KEYS[3]
 local kind, layout, nonce, producer, epoch, sequence, digest, text = unpack(ARGV, 1, 8)
@@ -52,8 +52,8 @@ if mark then
 
   if epoch == its_epoch and sequence == its_sequence and digest == its_digest then
     -- WAIT covers only what its own connection wrote, so a repeat writes too.
-    call('PEXPIREAT', meta, expires == '0' and FOR_EVER or expires)
-    if expires == '0' then call('PERSIST', meta) end
+    expire({meta}, FAR_AWAY)
+    expire({meta}, expires)
     return its_last + 0
   end
 
@@ -74,7 +74,7 @@ end
 
 local before, tag_before = last, tag
 if kind ~= 'records' then
-  if call('EXISTS', log) == 0 then make_empty_log(log) end
+  if call('TYPE', log).ok == 'none' then make_empty_log(log) end
   if kind ~= 'claim' then change('sealed', kind == 'seal' and '1' or '2') end
   if kind == 'abort' then change('reason', text) end
 elseif layout ~= its_layout then
@@ -146,11 +146,8 @@ end
 
 -- Apply the retention.
 
-local now, keep_from = nil, first
-if max_age ~= '0' or idle_expiry ~= '0' then
-  local time = call('TIME')
-  now = time[1] * 1000 + math.floor(time[2] / 1000)
-end
+local now = (max_age ~= '0' or idle_expiry ~= '0') and milliseconds()
+local keep_from = first
 
 if max_records ~= '0' then keep_from = math.max(keep_from, last - max_records + 1) end
 
@@ -194,12 +191,7 @@ if reindexed then change('indexed', call('ZCARD', index)) end
 call('HSET', meta, mark_field, epoch .. ' ' .. sequence .. ' ' .. its_end .. ' ' .. digest,
   'last', its_end, 'entries', decimal(entries), 'unpaged', decimal(unpaged))
 if changes then call('HSET', meta, unpack(changes)) end
-
-if deadline ~= expires then
-  for _, key in ipairs(KEYS) do
-    if deadline == '0' then call('PERSIST', key) else call('PEXPIREAT', key, deadline) end
-  end
-end
+if deadline ~= expires then expire(KEYS, deadline) end
 
 local announcement = ''
 if last > before then

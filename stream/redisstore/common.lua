@@ -17,6 +17,18 @@ local function decimal(n) return format('%d', n) end
 
 local function list_of_marks(epoch) return epoch == '1' and MARKS or FENCES end
 
+local function milliseconds()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- The deadline '0' means never.
+local function expire(keys, deadline)
+  for _, key in ipairs(keys) do
+    if deadline == '0' then call('PERSIST', key) else call('PEXPIREAT', key, deadline) end
+  end
+end
+
 local function make_empty_log(key)
   call('XGROUP', 'CREATE', key, VACANT, '$', 'MKSTREAM')
   call('XGROUP', 'DESTROY', key, VACANT)

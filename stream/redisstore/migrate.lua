@@ -1,12 +1,12 @@
 -- Turns a stream of format 1, which the caller has found whole, into format 2.
--- Its records stay as they are.
+-- Its records stay as they are. ARGV[1] is the idle expiry, as for an append.
 
-local meta, index, producers, pages, times = unpack(KEYS)
+local log, meta, index, producers, pages, times = unpack(KEYS)
 if call('HGET', meta, 'format') ~= '1' then return 0 end
 
 -- A full server refuses this write, or else lets the rest through.
 call('HSET', meta, 'tag', '0')
-call('DEL', index)
+call('ZREM', index, VACANT)
 
 local function move(key, prefix, list_of)
   local members = call('ZRANGE', key, 0, -1, 'WITHSCORES')
@@ -14,7 +14,7 @@ local function move(key, prefix, list_of)
     local member = prefix .. members[i]
     call('ZADD', index, decimal(list_of(member) + members[i + 1]), member)
   end
-  call('DEL', key)
+  call('ZREMRANGEBYRANK', key, 0, -1)
 end
 
 move(pages, 'page:', function() return PAGES end)
@@ -23,8 +23,8 @@ move(producers, 'mark:', function(field)
   return list_of_marks(string.match(call('HGET', meta, field) or '', '^%d+'))
 end)
 
-local expires = math.max(call('PEXPIRETIME', meta), 0)
-if expires > 0 then call('PEXPIREAT', index, decimal(expires)) end
+local expires = ARGV[1] == '0' and '0' or decimal(milliseconds() + ARGV[1])
+expire({log, meta, index}, expires)
 call('HDEL', meta, 'producers')
-call('HSET', meta, 'format', '2', 'indexed', call('ZCARD', index), 'expires', decimal(expires))
+call('HSET', meta, 'format', '2', 'indexed', call('ZCARD', index), 'expires', expires)
 return 0

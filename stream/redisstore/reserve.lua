@@ -4,7 +4,7 @@
 local LIFE = 60000
 local key, kind = KEYS[1], ARGV[1]
 
-if call('EXISTS', key) == 0 then
+if call('TYPE', key).ok == 'none' then
   if kind == 'stream' then
     make_empty_log(key)
   elseif kind == 'hash' then
@@ -12,7 +12,6 @@ if call('EXISTS', key) == 0 then
   else
     call('ZADD', key, 0, VACANT)
   end
-  local time = call('TIME')
-  call('PEXPIREAT', key, decimal(time[1] * 1000 + LIFE))
+  expire(KEYS, decimal(milliseconds() + LIFE))
 end
 return 0
