@@ -34,12 +34,11 @@ func StartRedis(args ...string) (*Redis, error) {
 	if _, err := exec.LookPath(redisProgram); err != nil {
 		return nil, fmt.Errorf("%w: %s", err, redisInstall)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := freePort()
 	if err != nil {
 		return nil, err
 	}
-	listener.Close()
-	r := &Redis{port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), args: args}
+	r := &Redis{port: strconv.Itoa(port), args: args}
 	if r.dir, err = os.MkdirTemp("", "sheaf-redis-"); err != nil {
 		return nil, err
 	}
@@ -170,12 +169,5 @@ func eventually(try func() error) error {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

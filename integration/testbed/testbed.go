@@ -4,8 +4,10 @@ package testbed
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
+	"sync/atomic"
 	"testing"
 )
 
@@ -23,10 +25,34 @@ func Missing(t testing.TB, program, install string) {
 // FreePort returns a loopback port that was free a moment ago.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := freePort()
+	must(t, err)
+	return port
+}
+
+// Ports come from below the range that systems give to outgoing connections, one
+// of which could take a server's port before it starts, or while it is down.
+const lowestPort, portRange = 10_000, 22_000
+
+var (
+	firstPort  = rand.Int64N(portRange) // so that processes seldom meet
+	portsGiven atomic.Int64
+)
+
+func freePort() (port int, err error) {
+	for range 100 {
+		port = lowestPort + int((firstPort+portsGiven.Add(1))%portRange)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, err
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
