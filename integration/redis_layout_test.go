@@ -3,10 +3,12 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -141,6 +143,41 @@ func TestRedisProducersAreBounded(t *testing.T) {
 	}
 	_ = r.refuses(by(extra), stream.ErrForgotten)
 	r.accepts(by(extra+1), extra+1)
+}
+
+func TestRedisPublishersOutlastACrowd(t *testing.T) {
+	const crowd = 4200
+	r := startRedisRig(t, redisstore.Config{})
+	publisher := func(cfg stream.Config) *stream.Publisher[string] {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+		p, err := stream.NewPublisher(r.store, "s", stream.Text, cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	publishes := func(p *stream.Publisher[string], want error) {
+		err := p.Push(t.Context(), "x")
+		if _, flushed := p.Flush(t.Context()); !errors.Is(errors.Join(err, flushed), want) {
+			t.Errorf("got %v and %v, want %v", err, flushed, want)
+		}
+	}
+	early := publisher(stream.Config{})
+	fenced, successor := publisher(stream.Config{Producer: "p", Epoch: 1}), publisher(stream.Config{Producer: "p", Epoch: 2})
+	for _, p := range []*stream.Publisher[string]{early, fenced, successor} {
+		publishes(p, nil)
+	}
+	var running sync.WaitGroup
+	for range crowd {
+		p := publisher(stream.Config{})
+		running.Go(func() { publishes(p, nil) })
+	}
+	running.Wait()
+
+	publishes(early, nil)
+	publishes(fenced, stream.ErrFenced)
+	publishes(successor, nil)
+	r.holds(slices.Repeat([]string{"x"}, crowd+5)...)
 }
 
 func (r redisRig) deadlines() (all []int64) {

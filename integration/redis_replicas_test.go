@@ -42,6 +42,7 @@ func TestRedisReplicas(t *testing.T) {
 		"a repeat waits for them too":                 repeatWaits,
 		"without the right to WAIT":                   func(t *testing.T) { withoutRight(t, "-wait") },
 		"without the right to INFO":                   func(t *testing.T) { withoutRight(t, "-info") },
+		"without the command WAIT":                    withoutWait,
 		"a follower is told of refilled offsets":      refilledOffsets,
 		"a follower goes on when an append is resent": resentAppend,
 	})
@@ -110,6 +111,15 @@ func withoutRight(t *testing.T, right string) {
 	if denied, _ := primary.Do("INFO", "errorstats").Text(); !strings.Contains(denied, "NOPERM:count=1\r") {
 		t.Errorf("want one refusal, and the server has counted:\n%s", denied)
 	}
+}
+
+func withoutWait(t *testing.T) {
+	primary := testbed.NewRedis(t, "--rename-command", "WAIT", "", "--repl-diskless-sync-delay", "0")
+	testbed.NewRedis(t).Follow(t, primary)
+	var log logLines
+	r := newRedisRig(t, redisClient(t, primary.Addr()), redisstore.Config{Logger: log.logger()})
+	r.accepts(redisAppend(1, "x"), 1)
+	r.eventually("the report", func() bool { return log.count("unknown command") == 1 })
 }
 
 // A rewinder is a server that can be taken back to its last save.

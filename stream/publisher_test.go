@@ -9,6 +9,7 @@ import (
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/hint"
 )
 
 func TestBatching(t *testing.T) {
@@ -305,5 +306,29 @@ func TestJSON(t *testing.T) {
 		equal(r, records, encode(`{"n":1}`, "null"))
 		_, err = stream.JSON(r.ctx, []any{1, func() {}})
 		mentions(r, err, "value 1")
+	})
+}
+
+func TestOnlyASlowStreamThatNobodyFlushesIsUnhurried(t *testing.T) {
+	bubble(t, func(r *rig) {
+		var unhurried []bool
+		r.onAppend = func(ctx context.Context, a stream.Append) (int64, error) {
+			unhurried = append(unhurried, hint.Unhurried.Given(ctx))
+			return r.land(ctx, a)
+		}
+		p := r.publisher(verbatim, stream.Config{MaxSize: 2})
+		for _, values := range []string{"first", "slow", "two full batches follow"} {
+			r.push(p, values)
+			sleep(time.Second)
+		}
+		r.push(p, "flushed")
+		r.flush(p, stream.Receipt{LastOffset: 7}, nil)
+
+		p = r.publisher(verbatim, stream.Config{MaxWait: stream.NoWait})
+		for range 2 {
+			r.push(p, "urgent")
+			sleep(time.Second)
+		}
+		equal(r, unhurried, []bool{false, true, true, false, false, false, false})
 	})
 }

@@ -101,11 +101,11 @@ var liveReplica = regexp.MustCompile(`(?m)^slave\d+:.*\bstate=online\b.*\blag=[0
 // count takes in the primary's report, which came after writes that were awaited
 // on so many replicas.
 func (r *replicas) count(info *redis.StringCmd, asked time.Time, awaited int) error {
-	if isForbidden(info.Err()) {
-		r.disable(info.Err())
-		return nil
-	} else if info.Err() != nil {
-		return fmt.Errorf("counting replicas: %w", info.Err())
+	if err := info.Err(); err != nil {
+		if isForbidden(err) {
+			r.disable(err)
+		}
+		return nil // The last count stands.
 	}
 	live := len(liveReplica.FindAllStringIndex(info.Val(), -1))
 	if _, ok := r.client.(server); !ok && live > 0 {
@@ -146,7 +146,9 @@ func (r *replicas) disable(why error) {
 	r.expected, r.disabled = 0, true
 }
 
-// isForbidden reports whether an ACL or the server's settings have taken a command away.
+// forbidden matches how an ACL, a renamed command or a proxy refuses a command for good.
+var forbidden = regexp.MustCompile(`(?i)NOPERM|unknown command|unsupported|not supported|not allowed|disabled`)
+
 func isForbidden(err error) bool {
-	return redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command")
+	return err != nil && forbidden.MatchString(err.Error()) && isReply(err)
 }
