@@ -30,6 +30,7 @@ type tail struct {
 	// of a namesake: Redis has one set of channels for all of its databases.
 	id string
 
+	first   int64 // retention has removed the records before it
 	last    int64 // the highest offset heard of
 	pieces  []piece
 	bytes   int
@@ -87,6 +88,7 @@ func (t *tail) hear(page stream.Page) {
 		t.forget()
 		return
 	}
+	t.first = max(t.first, page.First)
 	for _, f := range t.flights {
 		f.missed = true
 	}
@@ -98,7 +100,7 @@ func (t *tail) hear(page stream.Page) {
 
 // forget leaves the flights under way to those who are already waiting for them.
 func (t *tail) forget() {
-	t.last, t.pieces, t.bytes = 0, nil, 0
+	t.first, t.last, t.pieces, t.bytes = 0, 0, nil, 0
 	clear(t.flights)
 }
 
@@ -126,7 +128,7 @@ func (t *tail) keep(p piece) {
 func (t *tail) recall(from int64) (piece, bool) {
 	now := time.Now()
 	for _, p := range slices.Backward(t.pieces) {
-		if now.After(p.expires) {
+		if now.After(p.expires) || from < t.first {
 			break
 		}
 		end := p.from + int64(len(p.Records))
