@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,11 +17,13 @@ import (
 	"github.com/sheaf/sheaf/stream/natsstore"
 )
 
-// The fixture is data that has been released. A change of layout needs a new
+// The fixtures are data that has been released. A change of layout needs a new
 // version and a new file.
 const (
-	natsFixture     = "testdata/nats-v1.json"
-	natsFixtureName = "chat.7 é"
+	natsFixtureOne    = "testdata/nats-v1.json"
+	natsFixtureTwo    = "testdata/nats-v2.json"
+	natsFixtureName   = "chat.7 é"
+	natsFixtureReason = "no\r\n\xff"
 )
 
 type natsDump struct {
@@ -44,15 +46,20 @@ func natsFixtureAppends() []stream.Append {
 	return append(appends, natsAppend("last", 1, "one", "", "three"), natsAppend("last", 2))
 }
 
-func TestNATSWritesFormatOne(t *testing.T) {
+func TestNATSWritesFormatTwo(t *testing.T) {
 	c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{Retention: stream.Retention{MaxRecords: 4}})
-	for _, a := range natsFixtureAppends() {
+	for i, a := range natsFixtureAppends() {
 		if a.Seal {
 			time.Sleep(200 * time.Millisecond) // so that this append sweeps
 		}
+		a.Nonce = uint64(1000 + i)
 		_, err := c.Append(t.Context(), natsFixtureName, a)
 		c.must(err)
 	}
+	c.accepts("failed", stream.Append{Producer: "p", Epoch: 2, Sequence: 1, Nonce: 1, Claim: true}, 0)
+	c.accepts("failed", stream.Append{Producer: "p", Epoch: 2, Sequence: 2, Nonce: 2, Records: [][]byte{[]byte("a")}}, 1)
+	c.accepts("failed", stream.Append{Producer: "p", Epoch: 2, Sequence: 3, Nonce: 3, Abort: true, Reason: natsFixtureReason}, 1)
+
 	stored := c.stored()
 	info := stored.CachedInfo()
 	dump := natsDump{Subjects: info.Config.Subjects, Metadata: info.Config.Metadata["sheaf.format"]}
@@ -69,19 +76,27 @@ func TestNATSWritesFormatOne(t *testing.T) {
 	}
 	got, err := json.MarshalIndent(dump, "", "  ")
 	c.must(err)
-	got = regexp.MustCompile(`"[A-Z2-7]{26}\\"`).ReplaceAll(got, []byte(`"RANDOM\"`))
-	if want, err := os.ReadFile(natsFixture); err != nil || string(got)+"\n" != string(want) {
-		t.Errorf("%s differs (%v) from what was written:\n%s", natsFixture, err, got)
+	if want, err := os.ReadFile(natsFixtureTwo); err != nil || string(got)+"\n" != string(want) {
+		t.Errorf("%s differs (%v) from what was written:\n%s", natsFixtureTwo, err, got)
 	}
 }
 
-func TestNATSReadsFormatOne(t *testing.T) {
+func readNATSDump(t *testing.T, file string) (dump natsDump) {
+	t.Helper()
+	data, err := os.ReadFile(file)
+	if err == nil {
+		err = json.Unmarshal(data, &dump)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dump
+}
+
+// restoreNATS returns a client of a new server that holds a dump.
+func restoreNATS(t *testing.T, dump natsDump) natsClient {
 	c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{})
-	var dump natsDump
-	data, err := os.ReadFile(natsFixture)
-	c.must(err)
-	c.must(json.Unmarshal(data, &dump))
-	_, err = c.js.CreateStream(t.Context(), jetstream.StreamConfig{
+	_, err := c.js.CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: "sheaf", Subjects: dump.Subjects, Metadata: map[string]string{"sheaf.format": dump.Metadata},
 	})
 	c.must(err)
@@ -93,10 +108,43 @@ func TestNATSReadsFormatOne(t *testing.T) {
 		_, err := c.js.PublishMsg(t.Context(), out)
 		c.must(err)
 	}
-	c.holds(natsFixtureName, "x", "one", "", "three")
+	return c
+}
+
+func TestNATSReadsEachFormat(t *testing.T) {
+	for _, file := range []string{natsFixtureOne, natsFixtureTwo} {
+		c := restoreNATS(t, readNATSDump(t, file))
+		c.holds(natsFixtureName, "x", "one", "", "three")
+		c.accepts(natsFixtureName, natsFixtureAppends()[0], 3)
+		c.accepts(natsFixtureName, natsAppend("last", 2), 22)
+		c.refuses(natsFixtureName, natsAppend("new", 1, "x"), stream.ErrSealed, "")
+	}
+}
+
+func TestNATSReadsAClaimAndAnAbort(t *testing.T) {
+	c := restoreNATS(t, readNATSDump(t, natsFixtureTwo))
+	texts, err := c.texts("failed", stream.Oldest())
+	if c.fails(err, stream.ErrAborted, natsFixtureReason); !slices.Equal(texts, []string{"a"}) {
+		t.Errorf("read %q before the abort, want a", texts)
+	}
+	c.refuses("failed", natsAppend("p", 9, "late"), stream.ErrFenced, "")
+}
+
+func TestNATSAppendsToFormatOne(t *testing.T) {
+	unsealed := readNATSDump(t, natsFixtureOne)
+	unsealed.Messages = unsealed.Messages[:len(unsealed.Messages)-1]
+	c := restoreNATS(t, unsealed)
+	before := c.cursors(natsFixtureName)
+
+	c.accepts(natsFixtureName, natsAppend("last", 2, "new"), 23)
 	c.accepts(natsFixtureName, natsFixtureAppends()[0], 3)
-	c.accepts(natsFixtureName, natsAppend("last", 2), 22)
-	c.refuses(natsFixtureName, natsAppend("new", 1, "x"), stream.ErrSealed, "")
+	want := []string{"x", "one", "", "three", "new"}
+	c.holds(natsFixtureName, want...)
+	for i, cursor := range before {
+		if got, err := c.texts(natsFixtureName, stream.After(cursor)); err != nil || !slices.Equal(got, want[i+1:]) {
+			t.Errorf("after cursor %v: got %q and error %v, want %q", cursor, got, err, want[i+1:])
+		}
+	}
 }
 
 func (c natsClient) isUnreadable(name, mention string) {
@@ -134,7 +182,7 @@ func TestNATSRefusesOtherMessages(t *testing.T) {
 		mention string
 	}{
 		"foreign": {nil, "on sheaf.foreign.log holds something else"},
-		"newer":   {nats.Header{"Sheaf-Format": {"2"}}, "on sheaf.newer.log has format version 2"},
+		"newer":   {nats.Header{"Sheaf-Format": {"3"}}, "on sheaf.newer.log has format version 3"},
 		"damaged": {nats.Header{"Sheaf-Format": {"1"}}, "on sheaf.damaged.log has a damaged"},
 	} {
 		c.accepts(name, natsAppend("p", 1, "a"), 1)

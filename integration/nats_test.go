@@ -86,6 +86,16 @@ func (c natsClient) texts(name string, from stream.Position) (texts []string, er
 	return texts, nil
 }
 
+// cursors returns that of each record.
+func (c natsClient) cursors(name string) (cursors []stream.Cursor) {
+	c.t.Helper()
+	for r, err := range stream.Read(c.t.Context(), c, name, stream.Oldest()) {
+		c.must(err)
+		cursors = append(cursors, r.Cursor)
+	}
+	return cursors
+}
+
 func (c natsClient) holds(name string, want ...string) {
 	c.t.Helper()
 	if got, err := c.texts(name, stream.Oldest()); err != nil || !slices.Equal(got, want) {

@@ -2,9 +2,9 @@ package natsstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
@@ -34,6 +34,9 @@ var bodies = sync.Pool{New: func() any { return new([]byte) }}
 func (s *Store) Append(ctx context.Context, name string, a stream.Append) (last int64, err error) {
 	if err := a.Check(name, s.limits); err != nil {
 		return 0, err
+	}
+	if a.Nonce == 0 {
+		a.Nonce = rand.Uint64()
 	}
 	body := bodies.Get().(*[]byte)
 	defer bodies.Put(body)
@@ -135,7 +138,9 @@ func (w *writer) standing(ctx context.Context, producer string) (stream.Standing
 		}
 		latest, _ = w.archive.Marks.find(producer)
 	}
-	return stream.Standing{Last: w.head.Last, Sealed: w.head.Sealed, Latest: latest, Forgotten: w.archive.Forgotten}, nil
+	return stream.Standing{
+		Last: w.head.Last, Sealed: w.head.ended(), Aborted: w.head.Aborted, Latest: latest, Forgotten: w.archive.Forgotten,
+	}, nil
 }
 
 // readArchive makes sure that the writer has the head's archive, or a later one.
@@ -164,12 +169,7 @@ func (w *writer) readArchive(ctx context.Context) error {
 // write adds d after the head, in one batch with a new archive if that is due.
 func (w *writer) write(ctx context.Context, d *draft) error {
 	now := w.server.now()
-	next := w.head.state
-	if next.ID == "" {
-		next = state{ID: rand.Text(), First: 1}
-	}
-	next.Count, next.Sealed = int64(len(d.Records)), d.Seal
-	next.Last += next.Count
+	next := w.head.after(d.Append)
 	d.mark.Last = next.Last
 	sweeping, err := w.trim(ctx, &next, now.at)
 	if err != nil {
@@ -224,7 +224,7 @@ const (
 func (w *writer) commit(ctx context.Context, d *draft, batch []*nats.Msg) (uint64, error) {
 	final := batch[len(batch)-1]
 	if len(batch) > 1 {
-		id := rand.Text()
+		id := strconv.FormatUint(rand.Uint64(), 36)
 		for i, m := range batch {
 			m.Header.Set(batchIDHeader, id)
 			m.Header.Set(batchSequenceHeader, strconv.Itoa(i+1))

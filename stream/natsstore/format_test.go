@@ -21,7 +21,7 @@ func FuzzEntry(f *testing.F) {
 	f.Add(`{"id":"A","first":1,"last":1,"count":1}`, []byte("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Add(`{"id":"A","first":1,"last":9000000000000,"count":9000000000000}`, []byte("\x00"))
 	f.Fuzz(func(t *testing.T, state string, body []byte) {
-		e, err := decodeEntry(message{Header: nats.Header{formatHeader: {formatVersion}, stateHeader: {state}}, Data: body})
+		e, err := decodeEntry(message{Header: nats.Header{formatHeader: {messageFormat}, stateHeader: {state}}, Data: body})
 		var records [][]byte
 		if err == nil {
 			records, err = e.unpack()
@@ -54,11 +54,11 @@ func FuzzArchive(f *testing.F) {
 	f.Add([]byte(`{"id":"A","edition":1,"marks":[{"producer":"p","last":1,"digest":"7"},{"producer":"q","last":2}]}`))
 	f.Add([]byte(`null`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		a, err := decodeArchive(message{Header: nats.Header{formatHeader: {formatVersion}}, Data: body})
+		a, err := decodeArchive(message{Header: nats.Header{formatHeader: {messageFormat}}, Data: body})
 		if err != nil && !errors.Is(err, stream.ErrFormat) {
 			t.Fatalf("got error %v, want ErrFormat", err)
 		}
-		if next := a.absorb(state{}, 1); len(next.Marks) > 1 || next.Forgotten < a.Forgotten {
+		if next := a.absorb(state{}, 1); len(next.Marks) > 2 || next.Forgotten < a.Forgotten {
 			t.Fatalf("%+v became %+v", a, next)
 		}
 	})
@@ -73,15 +73,24 @@ func TestLargestMessagesFit(t *testing.T) {
 		return ms
 	}
 	at, id := subjectsOf(strings.Repeat("p", 64), strings.Repeat(".", stream.MaxName)), strings.Repeat("A", 26)
-	const batchHeaders, lengthBytes = 256, 4 * appendRecords
+	const serverHeaders = 1500 // of a batch and of a direct get, which has the subject
+	const lengthBytes = 4 * appendRecords
 
-	m, err := encodeEntry(at, state{id, most, most, most, true, widest(recentMarks), most, most}, nil)
-	if size := m.Size() + batchHeaders + lengthBytes; err != nil || size > envelopeBytes {
+	s := state{
+		ID: id, First: most, Last: most, Count: most, Tag: math.MaxUint64, Prior: math.MaxUint64,
+		Aborted: true, Reason: make([]byte, stream.MaxReason), Marks: widest(recentMarks), Archive: most, Expires: most,
+	}
+	m, err := encodeEntry(at, s, nil)
+	if size := m.Size() + serverHeaders + lengthBytes; err != nil || size > envelopeBytes {
 		t.Errorf("an entry's envelope takes %d bytes of %d, with error %v", size, envelopeBytes, err)
 	}
-	m, err = encodeArchive(at, archive{id, most, most, widest(archivedMarks)})
+	m, err = encodeEntry(at, s, make([]byte, announcedBytes))
+	if size := m.Size() + serverHeaders; err != nil || size > leastPayload {
+		t.Errorf("an entry that announces its records takes %d bytes of %d, with error %v", size, leastPayload, err)
+	}
+	m, err = encodeArchive(at, archive{id, most, most, widest(2 * archivedMarks)})
 	scheduleExpiry(m, at, 1)
-	if size, room := m.Size()+batchHeaders, archivedMarks*markBytes+envelopeBytes; err != nil || size > room {
+	if size, room := m.Size()+serverHeaders, 2*archivedMarks*markBytes+envelopeBytes; err != nil || size > room {
 		t.Errorf("an archive takes %d bytes of %d, with error %v", size, room, err)
 	}
 }

@@ -4,21 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/sheaf/sheaf/stream"
 )
 
 // Read implements [stream.Store].
-func (s *Store) Read(ctx context.Context, name string, from int64, limit int) (page stream.Page, err error) {
+func (s *Store) Read(ctx context.Context, name string, from int64, limit int) (stream.Page, error) {
 	if err := stream.CheckName(name); err != nil {
-		return page, err
+		return stream.Page{}, err
 	}
-	err = s.server.connected(ctx, func(ctx context.Context) error {
-		page, err = s.read(ctx, subjectsOf(s.server.name, name), from, limit)
-		return err
-	})
-	return page, err
+	return s.tails.Read(ctx, string(subjectsOf(s.server.name, name)), from, limit)
 }
 
 func (s *Store) read(ctx context.Context, at subjects, from int64, limit int) (stream.Page, error) {
@@ -31,7 +26,10 @@ func (s *Store) read(ctx context.Context, at subjects, from int64, limit int) (s
 		} else if head.ID == "" {
 			return stream.Page{}, stream.ErrNotFound
 		}
-		page := stream.Page{ID: head.ID, First: head.First, Last: head.Last, Sealed: head.Sealed}
+		page := head.page()
+		if limit > 0 && from-1 == head.Last {
+			page.Runs = []stream.Run{{First: head.Last, Tag: head.Tag}}
+		}
 		if limit <= 0 || from < head.First || from > head.Last {
 			return page, nil
 		}
@@ -40,7 +38,7 @@ func (s *Store) read(ctx context.Context, at subjects, from int64, limit int) (s
 		}
 		entries, err := s.entries(ctx, at, head, from, limit)
 		if err == nil {
-			page.Records, err = s.collect(entries, from, limit)
+			page.Records, page.Runs, err = s.collect(entries, from, limit)
 		}
 		if !errors.Is(err, errNoMessage) {
 			return page, err
@@ -73,7 +71,13 @@ func consecutive(batch []message, head entry, from int64) []entry {
 	var run []entry
 	for _, m := range batch {
 		e, err := decodeEntry(m)
-		if err != nil || e.ID != head.ID || e.Last > head.Last || !e.holds(from) || len(run) > 0 && e.offset() != from {
+		if err != nil || e.ID != head.ID || e.Last > head.Last {
+			break
+		}
+		if e.Count == 0 {
+			continue
+		}
+		if !e.holds(from) || len(run) > 0 && e.offset() != from {
 			break
 		}
 		run, from = append(run, e), e.Last+1
@@ -81,14 +85,14 @@ func consecutive(batch []message, head entry, from int64) []entry {
 	return run
 }
 
-// collect returns the records of a page, and notes where the next one begins.
-func (s *Store) collect(entries []entry, from int64, limit int) ([][]byte, error) {
+// collect returns the records and runs of a page, and notes where the next one begins.
+func (s *Store) collect(entries []entry, from int64, limit int) ([][]byte, []stream.Run, error) {
 	var page [][]byte
-	next := bookmark{count: 1}
+	runs, next := entries[0].runs(), bookmark{count: 1}
 	for _, e := range entries {
 		records, err := e.unpack()
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		records = records[max(from-e.offset(), 0):]
 		next = bookmark{e.sequence + 1, max(next.count, int(e.Count))}
@@ -102,22 +106,22 @@ func (s *Store) collect(entries []entry, from int64, limit int) ([][]byte, error
 		if page == nil {
 			page = records
 		} else {
-			page = append(page, records...)
+			page, runs = append(page, records...), append(runs, stream.Run{First: e.offset(), Tag: e.Tag})
 		}
 	}
 	s.bookmarks.put(place{entries[0].ID, from + int64(len(page))}, next)
-	return page, nil
+	return page, runs, nil
 }
 
-// locate finds the entry that holds an offset, or returns errNoMessage. Only the
-// leader is believed when it says that there is none.
+// locate finds the entry that holds an offset, or returns errNoMessage. A replica
+// is not believed when it says that there is none.
 func (s *Store) locate(ctx context.Context, at subjects, head entry, offset int64) (entry, error) {
 	if head.holds(offset) {
 		return head, nil
 	}
 	e, err := bisect(ctx, s.server.direct, at, head, offset)
 	if errors.Is(err, errNoMessage) {
-		return bisect(ctx, s.server.leader, at, head, offset)
+		return bisect(ctx, s.server.current, at, head, offset)
 	}
 	return e, err
 }
@@ -140,43 +144,4 @@ func bisect(ctx context.Context, get getter, at subjects, head entry, offset int
 		}
 	}
 	return entry{}, errNoMessage
-}
-
-// A place is an offset in the stream with some ID.
-type place struct {
-	id     string
-	offset int64
-}
-
-// A bookmark spares the search for a place where a page ended. It is only a hint.
-type bookmark struct {
-	sequence uint64 // the first entry from here on should hold the place
-	count    int    // how many records to expect in an entry
-}
-
-// bookmarks keeps the latest ones, by dropping the older of two generations.
-type bookmarks struct {
-	mu           sync.Mutex
-	newer, older map[place]bookmark
-}
-
-const bookmarkGeneration = 4096
-
-func (bs *bookmarks) get(p place) (bookmark, bool) {
-	bs.mu.Lock()
-	defer bs.mu.Unlock()
-	b, ok := bs.newer[p]
-	if !ok {
-		b, ok = bs.older[p]
-	}
-	return b, ok
-}
-
-func (bs *bookmarks) put(p place, b bookmark) {
-	bs.mu.Lock()
-	defer bs.mu.Unlock()
-	if bs.newer == nil || len(bs.newer) == bookmarkGeneration {
-		bs.newer, bs.older = map[place]bookmark{}, bs.newer
-	}
-	bs.newer[p] = b
 }

@@ -40,7 +40,7 @@ func (w *writer) trim(ctx context.Context, next *state, now time.Time) (sweeping
 			next.First = max(next.First, w.head.Last+1)
 		case err != nil:
 			return false, err
-		default:
+		case young.ID == w.head.ID: // a replica may still have an expired namesake
 			next.First = max(next.First, young.offset())
 		}
 	}

@@ -50,7 +50,7 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 		wanted: jetstream.StreamConfig{
 			Name:               cfg.Prefix,
 			Subjects:           []string{each.log(), each.archive()},
-			Metadata:           map[string]string{formatKey: formatVersion},
+			Metadata:           map[string]string{formatKey: settingsFormat},
 			Storage:            cfg.Storage,
 			Replicas:           cfg.Replicas,
 			AllowDirect:        true,
@@ -119,7 +119,7 @@ func (s *server) find(ctx context.Context) (*sighting, error) {
 
 // configFault says why a JetStream stream cannot be used, if it cannot.
 func configFault(cfg jetstream.StreamConfig) string {
-	if why := formatFault(cfg.Metadata[formatKey]); why != "" {
+	if why := formatFault(cfg.Metadata[formatKey], settingsFormat); why != "" {
 		return why
 	}
 	if cfg.Retention != jetstream.LimitsPolicy || cfg.MaxAge > 0 || max(cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.MaxBytes) > 0 {

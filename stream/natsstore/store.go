@@ -8,16 +8,15 @@ package natsstore
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"sync"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/internal/tail"
 )
 
 // Config holds the settings of a [Store]. The zero Config is ready to use.
@@ -56,8 +55,9 @@ type Store struct {
 	server    *server
 	retention stream.Retention
 	limits    stream.Limits
-	archived  int // the most marks in a stream's archive
+	archived  int // the most marks of each kind in a stream's archive
 	bookmarks bookmarks
+	tails     *tail.Tails
 
 	mu      sync.Mutex
 	writers map[subjects]*writer
@@ -92,48 +92,17 @@ func New(js jetstream.JetStream, cfg Config) (*Store, error) {
 		return nil, fmt.Errorf("natsstore: the server's max_payload is %d, and at least %d is needed", payload, leastPayload)
 	}
 	room := payload - envelopeBytes
-	return &Store{
+	s := &Store{
 		server:    newServer(js, cfg, payload),
 		retention: cfg.Retention,
 		limits:    stream.Limits{Records: appendRecords, RecordBytes: room, Bytes: room},
-		archived:  min(archivedMarks, room/markBytes),
+		archived:  min(archivedMarks, room/markBytes/2),
 		writers:   map[subjects]*writer{},
-	}, nil
+	}
+	s.tails = newTails(s)
+	return s, nil
 }
 
 // Limits implements [stream.Store]: 1000 records, and 12 KiB less than the
 // server's max_payload.
 func (s *Store) Limits() stream.Limits { return s.limits }
-
-// Watch implements [stream.Store] with a plain subscription.
-func (s *Store) Watch(ctx context.Context, name string) <-chan struct{} {
-	changed := make(chan struct{}, 1)
-	if stream.CheckName(name) != nil {
-		return changed
-	}
-	signal := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	conn := s.server.conn
-	sub, err := conn.Subscribe(subjectsOf(s.server.name, name).appended(), func(*nats.Msg) { signal() })
-	if err != nil {
-		return changed // the connection is closed, as the next Read will say
-	}
-	reconnected := conn.StatusChanged(nats.CONNECTED)
-	go func() {
-		for {
-			select {
-			case <-reconnected:
-				signal()
-			case <-ctx.Done():
-				conn.RemoveStatusListener(reconnected)
-				_ = sub.Unsubscribe() // fails only if it has ended already
-				return
-			}
-		}
-	}()
-	return changed
-}
