@@ -75,11 +75,13 @@ func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 		return 0, err
 	}
 	defer w.busy.Release()
-	for {
+	// A publisher that found no stream spares a read: the server checks the guess.
+	presumed := w.head.sequence == 0 && d.NotBefore == 1
+	for ; ; presumed = false {
 		if err := w.giveWay(ctx, began); err != nil {
 			return 0, err
 		}
-		tried, cached := time.Now(), w.server.within(headLife, w.learnt)
+		tried, cached := time.Now(), presumed || w.server.within(headLife, w.learnt)
 		last, err := w.try(ctx, d, cached)
 		if err != nil {
 			w.learnt, w.archive = moment{}, archive{}

@@ -2,10 +2,8 @@ package natsstore
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/cause"
-	"github.com/sheaf/sheaf/stream"
 	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
@@ -27,6 +24,8 @@ type server struct {
 	name   string
 	wanted jetstream.StreamConfig
 	seen   atomic.Pointer[sighting]
+
+	looking, making *sharedCall // for the JetStream stream
 
 	// A server drops a client that has 64 MiB waiting for it, so these bound
 	// the requests under way: for one message, and for a batch.
@@ -45,6 +44,7 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	each := subjects(cfg.Prefix + ".*")
 	return &server{
 		js: js, conn: js.Conn(), api: api, name: cfg.Prefix,
+		looking: newSharedCall(), making: newSharedCall(),
 		singles: make(gate.Gate, max(16<<20/payload, 1)),
 		batches: make(gate.Gate, max(16<<20/(batchBytes+payload), 1)),
 		wanted: jetstream.StreamConfig{
@@ -79,99 +79,6 @@ func (s *server) now() moment { return moment{time.Now(), s.conn.Stats().Reconne
 // within reports whether m is no older than age, and on the present connection.
 func (s *server) within(age time.Duration, m moment) bool {
 	return time.Since(m.at) < age && s.conn.Stats().Reconnects == m.reconnects
-}
-
-// A sighting is the JetStream stream as it was last found.
-type sighting struct {
-	moment
-	jetstream.Stream
-	replicated bool
-}
-
-const (
-	sightingLife = 5 * time.Second
-
-	codeSubjectsOverlap jetstream.ErrorCode = 10065
-	codeLevelTooLow     jetstream.ErrorCode = 10185
-)
-
-// find returns the JetStream stream, or jetstream.ErrStreamNotFound.
-func (s *server) find(ctx context.Context) (*sighting, error) {
-	if seen := s.seen.Load(); seen != nil && s.within(sightingLife, seen.moment) {
-		return seen, nil
-	}
-	now := s.now()
-	found, err := s.js.Stream(ctx, s.name)
-	if err != nil {
-		return nil, fmt.Errorf("natsstore: finding JetStream stream %s: %w", s.name, err)
-	}
-	cfg := found.CachedInfo().Config
-	if err := checkVersion(cfg.Metadata); err != nil {
-		return nil, err
-	}
-	if why := configFault(cfg); why != "" {
-		return nil, fmt.Errorf("%w: JetStream stream %s %s", stream.ErrFormat, s.name, why)
-	}
-	seen := &sighting{now, found, cfg.Replicas > 1}
-	s.seen.Store(seen)
-	return seen, nil
-}
-
-// configFault says why a JetStream stream cannot be used, if it cannot.
-func configFault(cfg jetstream.StreamConfig) string {
-	if why := formatFault(cfg.Metadata[formatKey], settingsFormat); why != "" {
-		return why
-	}
-	if cfg.Retention != jetstream.LimitsPolicy || cfg.MaxAge > 0 || max(cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.MaxBytes) > 0 {
-		return "is set to remove messages by itself; use Config.Retention instead"
-	}
-	return ""
-}
-
-// ensure makes the JetStream stream if it is missing, and checks it and its server.
-func (s *server) ensure(ctx context.Context) error {
-	_, err := s.find(ctx)
-	if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
-	}
-	err = s.create(ctx)
-	switch code := errorCode(err); {
-	case code == codeLevelTooLow:
-		return tooOld("2.12 or earlier") // the refusal does not say which
-	case code == codeSubjectsOverlap:
-		return fmt.Errorf("%w: another JetStream stream holds subjects under %s: %w", stream.ErrFormat, s.name, err)
-	case err != nil && code != jetstream.JSErrCodeStreamNameInUse:
-		return fmt.Errorf("natsstore: making JetStream stream %s: %w", s.name, err)
-	}
-	_, err = s.find(ctx) // its leader need not be the server that made it
-	return err
-}
-
-// create makes its own request, because the client's CreateStream cannot send
-// the header that keeps an old server from making the stream.
-func (s *server) create(ctx context.Context) error {
-	body, err := json.Marshal(s.wanted)
-	if err != nil {
-		return err
-	}
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
-		defer cancel()
-	}
-	reply, err := s.conn.RequestMsgWithContext(ctx, &nats.Msg{
-		Subject: s.api + "STREAM.CREATE." + s.name,
-		Header:  nats.Header{neededLevelHeader: {strconv.Itoa(neededLevel)}},
-		Data:    body,
-	})
-	if err != nil {
-		return err
-	}
-	var answer struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
-		return err
-	}
-	return answer.Error
 }
 
 // errorCode returns JetStream's code for err, or 0 if err is not its answer.

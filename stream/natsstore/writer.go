@@ -17,8 +17,8 @@ type writer struct {
 	*Store
 	at subjects
 
-	claims *nats.Subscription
-	claim  atomic.Pointer[claim]
+	turns   *nats.Subscription
+	request atomic.Pointer[turnRequest]
 
 	// Guarded by Store.mu.
 	users int
@@ -43,7 +43,7 @@ func (s *Store) borrow(at subjects) (*writer, error) {
 	if w == nil {
 		w = &writer{Store: s, at: at, busy: make(gate.Gate, 1)}
 		var err error
-		if w.claims, err = s.server.conn.Subscribe(at.turn(), w.hear); err != nil {
+		if w.turns, err = s.server.conn.Subscribe(at.turn(), w.hear); err != nil {
 			return nil, err
 		}
 		w.idle = time.AfterFunc(headLife, w.retire)
@@ -66,20 +66,20 @@ func (w *writer) retire() {
 	defer w.mu.Unlock()
 	if w.users == 0 && w.writers[w.at] == w {
 		delete(w.writers, w.at)
-		_ = w.claims.Unsubscribe() // fails only if it has ended already
+		_ = w.turns.Unsubscribe() // fails only if it has ended already
 	}
 }
 
-// A claim asks other stores to hold back. Without it, a busy writer that knows
-// the head would always beat one that has to read it first. The append that has
-// waited longest goes first. Claims affect only who wins, never what is written.
-type claim struct {
+// A turnRequest asks other stores to hold back. Without it, a busy writer that
+// knows the head would always beat one that has to read it first. The append that
+// has waited longest goes first. It affects only who wins, never what is written.
+type turnRequest struct {
 	since, until time.Time
 }
 
-const longestClaim = time.Second
+const longestTurn = time.Second
 
-// demand claims the stream for an append that has lost a race.
+// demand asks for a turn for an append that has lost a race.
 func (w *writer) demand(since time.Time, span time.Duration) error {
 	body := fmt.Appendf(nil, "%d %d", time.Since(since), span)
 	return w.server.conn.Publish(w.at.turn(), body)
@@ -91,18 +91,18 @@ func (w *writer) hear(m *nats.Msg) {
 		return
 	}
 	now := time.Now()
-	heard := &claim{now.Add(-waited), now.Add(min(span, longestClaim))}
-	if held := w.claim.Load(); held == nil || now.After(held.until) || heard.since.Before(held.since) {
-		w.claim.Store(heard)
+	heard := &turnRequest{now.Add(-waited), now.Add(min(span, longestTurn))}
+	if held := w.request.Load(); held == nil || now.After(held.until) || heard.since.Before(held.since) {
+		w.request.Store(heard)
 	}
 }
 
-// giveWay waits out the claim of an append that began before since.
+// giveWay waits out the turn of an append that began before since.
 func (w *writer) giveWay(ctx context.Context, since time.Time) error {
-	c := w.claim.Load()
+	c := w.request.Load()
 	if c == nil || !c.since.Before(since) || time.Until(c.until) <= 0 {
 		return nil
 	}
-	w.learnt = moment{} // the claimant is about to move the head
+	w.learnt = moment{} // the other store is about to move the head
 	return cause.Sleep(ctx, time.Until(c.until))
 }
