@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 )
 
 // NATS is a nats-server with JetStream, inside this process.
@@ -67,6 +68,41 @@ func NewNATSCluster(t testing.TB, adjust ...func(*server.Options)) []*NATS {
 	}
 	t.Fatal("the NATS cluster did not form")
 	return nil
+}
+
+// AcceptLeaves is the setting for a server that leaf nodes can connect to.
+func AcceptLeaves(t testing.TB) func(*server.Options) {
+	return func(o *server.Options) {
+		o.LeafNode = server.LeafNodeOpts{Host: "127.0.0.1", Port: FreePort(t)}
+		shareJetStream(o)
+	}
+}
+
+// shareJetStream lets JetStream's API cross a leaf node's link without a domain.
+func shareJetStream(o *server.Options) {
+	o.JsAccDefaultDomain = map[string]string{server.DEFAULT_GLOBAL_ACCOUNT: ""}
+}
+
+// NewLeaf starts a leaf node of n without JetStream, until the test ends.
+func (n *NATS) NewLeaf(t testing.TB) *NATS {
+	t.Helper()
+	hub := &url.URL{Scheme: "nats", Host: fmt.Sprintf("127.0.0.1:%d", n.options.LeafNode.Port)}
+	leaf := NewNATS(t, shareJetStream, func(o *server.Options) {
+		o.JetStream, o.LeafNode.Remotes = false, []*server.RemoteLeafOpts{{URLs: []*url.URL{hub}}}
+	})
+	conn, err := nats.Connect(leaf.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	err = eventually(func() error {
+		_, err := conn.Request(server.JSApiAccountInfo, nil, time.Second)
+		return err
+	})
+	if err != nil {
+		t.Fatalf("the leaf node does not reach JetStream: %v", err)
+	}
+	return leaf
 }
 
 // Start starts a stopped server again, with the same address and directory.

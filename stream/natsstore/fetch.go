@@ -10,9 +10,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
-// A query is the body of JetStream's requests for stored messages.
+// A query is the body of JetStream's requests about stored messages.
 type query struct {
 	LastOn   string    `json:"last_by_subj,omitempty"`
 	NextOn   string    `json:"next_by_subj,omitempty"`
@@ -20,6 +22,9 @@ type query struct {
 	Since    time.Time `json:"start_time,omitzero"`
 	Batch    int       `json:"batch,omitempty"`
 	MaxBytes int       `json:"max_bytes,omitempty"`
+
+	LastOnEach []string `json:"multi_last,omitempty"`
+	CountOn    string   `json:"subjects_filter,omitempty"`
 }
 
 // A getter answers a query for one message, or returns errNoMessage.
@@ -54,12 +59,21 @@ func (s *server) current(ctx context.Context, q query) (message, error) {
 		return message{}, err
 	}
 	if !seen.replicated {
-		if m, err := s.direct(ctx, q); err == nil && m.Header.Get(jetstream.StreamHeader) == s.name {
+		if m, err := s.direct(ctx, q); err == nil && !s.isMirrored(m) {
 			return m, nil
 		}
 	}
-	return s.leader(ctx, q)
+	switch {
+	case !seen.distant:
+		return s.leader(ctx, q)
+	case q.LastOn != "":
+		return s.distantLast(ctx, q.LastOn)
+	}
+	return s.distantNext(ctx, q)
 }
+
+// isMirrored reports whether a direct answer came from a mirror.
+func (s *server) isMirrored(m message) bool { return m.Header.Get(jetstream.StreamHeader) != s.name }
 
 func (s *server) request(ctx context.Context, verb string, q query) (*nats.Msg, error) {
 	body, err := json.Marshal(q)
@@ -73,33 +87,46 @@ func (s *server) request(ctx context.Context, verb string, q query) (*nats.Msg, 
 	return s.conn.RequestWithContext(ctx, s.api+verb+s.name, body)
 }
 
-// leader is the getter that only the stream's leader answers.
-func (s *server) leader(ctx context.Context, q query) (message, error) {
-	var answer struct {
-		Error   *jetstream.APIError
-		Message struct {
-			Subject    string
-			Seq        uint64
-			Hdrs, Data []byte
-		}
+// An answer has what the store needs of STREAM.MSG.GET's or STREAM.INFO's.
+type answer struct {
+	Error   *jetstream.APIError
+	Message struct {
+		Subject    string
+		Seq        uint64
+		Hdrs, Data []byte
 	}
-	reply, err := s.request(ctx, "STREAM.MSG.GET.", q)
+	State   jetstream.StreamState
+	Cluster jetstream.ClusterInfo
+}
+
+// ask gives errNoMessage if the message or the JetStream stream is missing.
+func (s *server) ask(ctx context.Context, verb string, q query) (a answer, _ error) {
+	reply, err := s.request(ctx, verb, q)
 	if err == nil {
-		err = json.Unmarshal(reply.Data, &answer)
+		err = json.Unmarshal(reply.Data, &a)
 	}
-	if err == nil && answer.Error != nil {
-		err = answer.Error
+	if err == nil && a.Error != nil {
+		err = a.Error
 	}
 	switch code := errorCode(err); {
 	case code == jetstream.JSErrCodeStreamNotFound:
 		s.seen.Store(nil)
-		return message{}, errNoMessage
+		return a, errNoMessage
 	case code == jetstream.JSErrCodeMessageNotFound:
-		return message{}, errNoMessage
+		return a, errNoMessage
 	case err != nil:
-		return message{}, fmt.Errorf("natsstore: reading JetStream stream %s: %w", s.name, err)
+		return a, fmt.Errorf("natsstore: reading JetStream stream %s: %w", s.name, err)
 	}
-	stored := answer.Message
+	return a, nil
+}
+
+// leader is the getter that only the stream's leader answers.
+func (s *server) leader(ctx context.Context, q query) (message, error) {
+	a, err := s.ask(ctx, "STREAM.MSG.GET.", q)
+	if err != nil {
+		return message{}, err
+	}
+	stored := a.Message
 	header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // a message without any is refused as foreign
 	return message{stored.Subject, stored.Seq, header, stored.Data}, nil
 }
@@ -132,35 +159,41 @@ func (s *server) directBatch(ctx context.Context, subject string, from uint64, n
 		m, err := s.direct(ctx, query{NextOn: subject, From: from})
 		return []message{m}, err
 	}
-	body, err := json.Marshal(query{NextOn: subject, From: from, Batch: n, MaxBytes: batchBytes})
-	if err != nil {
-		return nil, err
-	}
-	if err := s.batches.Enter(ctx); err != nil {
-		return nil, err
-	}
-	defer s.batches.Release()
+	batch, _, err := s.gather(ctx, s.batches, query{NextOn: subject, From: from, Batch: n, MaxBytes: batchBytes})
+	return batch, err
+}
 
-	replies := make(chan *nats.Msg, n+1) // a status ends the batch
+// gather makes a direct get of up to q.Batch messages, and also returns the
+// status that ends them.
+func (s *server) gather(ctx context.Context, bound gate.Gate, q query) (batch []message, status nats.Header, _ error) {
+	body, err := json.Marshal(q)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := bound.Enter(ctx); err != nil {
+		return nil, nil, err
+	}
+	defer bound.Release()
+
+	replies := make(chan *nats.Msg, q.Batch+1)
 	sub, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = sub.Unsubscribe() }() // fails only if it has ended already
 	if err := s.conn.PublishRequest(s.api+directGet+s.name, sub.Subject, body); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var batch []message
 	for {
 		select {
 		case reply := <-replies:
 			m, err := directMessage(reply)
 			if err != nil {
-				return batch, nil
+				return batch, reply.Header, nil
 			}
 			batch = append(batch, m)
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, nil, ctx.Err()
 		}
 	}
 }

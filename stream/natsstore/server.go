@@ -83,8 +83,8 @@ func (s *server) within(age time.Duration, m moment) bool {
 
 // errorCode returns JetStream's code for err, or 0 if err is not its answer.
 func errorCode(err error) jetstream.ErrorCode {
-	if answer := (*jetstream.APIError)(nil); errors.As(err, &answer) {
-		return answer.ErrorCode
+	if refusal := (*jetstream.APIError)(nil); errors.As(err, &refusal) {
+		return refusal.ErrorCode
 	}
 	return 0
 }

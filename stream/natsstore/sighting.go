@@ -19,6 +19,7 @@ type sighting struct {
 	moment
 	jetstream.Stream
 	replicated bool
+	distant    bool // a leaf node may lie between, and direct gets are allowed
 }
 
 const (
@@ -64,7 +65,11 @@ func (s *server) look(ctx context.Context) error {
 	if why := configFault(cfg); why != "" {
 		return fmt.Errorf("%w: JetStream stream %s %s", stream.ErrFormat, s.name, why)
 	}
-	s.seen.Store(&sighting{moment{time.Now(), reconnects}, found, cfg.Replicas > 1})
+	s.seen.Store(&sighting{
+		moment: moment{time.Now(), reconnects}, Stream: found,
+		replicated: cfg.Replicas > 1,
+		distant:    cfg.AllowDirect && !s.isAmong(found.CachedInfo().Cluster),
+	})
 	return nil
 }
 
@@ -118,9 +123,9 @@ func (s *server) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var answer struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
+	var a answer
+	if err := json.Unmarshal(reply.Data, &a); err != nil || a.Error == nil {
 		return err
 	}
-	return answer.Error
+	return a.Error
 }
