@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -151,29 +150,21 @@ func TestNATSLostReplyAndLateDuplicate(t *testing.T) {
 }
 
 func TestNATSComesBackWithFewerMessages(t *testing.T) {
+	t.Parallel()
 	n := testbed.NewNATS(t)
 	c := dialNATS(t, n.Addr(), natsstore.Config{}, nats.ReconnectWait(10*time.Millisecond))
-	restart := func(meanwhile func()) {
-		conn := c.js.Conn()
-		before := conn.Stats().Reconnects
-		n.Stop()
-		meanwhile()
-		c.must(n.Start())
-		// A store makes one attempt, which must not go into the old connection.
-		c.await("the reconnection", func() bool { return conn.Stats().Reconnects > before && conn.IsConnected() })
-	}
-	names, backup := []string{"overwritten", "shortened"}, t.TempDir()
+	names := []string{"overwritten", "shortened"}
 	for _, name := range names {
 		c.accepts(name, natsAppend("p", 1, "a"), 1)
 	}
-	restart(func() { c.must(os.CopyFS(backup, os.DirFS(n.Dir()))) })
+	restore := c.backsUp(n)
 	for _, name := range names {
 		c.accepts(name, natsAppend("p", 2, "lost"), 2)
 	}
 	var ended error
 	for r, err := range stream.Follow(t.Context(), c, "shortened", stream.Oldest()) {
 		if ended = err; r.Offset == 2 {
-			restart(func() { c.must(errors.Join(os.RemoveAll(n.Dir()), os.CopyFS(n.Dir(), os.DirFS(backup)))) })
+			restore()
 		}
 	}
 	c.fails(ended, stream.ErrLost, "offset 2")

@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sheaf/sheaf/integration/testbed"
+	"github.com/sheaf/sheaf/stream"
+	"github.com/sheaf/sheaf/stream/natsstore"
+)
+
+func (c natsClient) publisher(name string, cfg stream.Config) *stream.Publisher[string] {
+	c.t.Helper()
+	p, err := stream.NewPublisher(c, name, stream.Text, cfg)
+	c.must(err)
+	c.t.Cleanup(p.Free)
+	return p
+}
+
+// publishesAtOnce has a new publisher write each text, to the stream that is named for it.
+func (c natsClient) publishesAtOnce(texts []string, nameFor func(text string) string) {
+	c.t.Helper()
+	var crowd sync.WaitGroup
+	for _, text := range texts {
+		p := c.publisher(nameFor(text), stream.Config{})
+		c.must(p.Push(c.t.Context(), text))
+		crowd.Go(func() {
+			if err := p.Close(c.t.Context()); err != nil {
+				c.t.Errorf("publishing %s: %v", text, err)
+			}
+		})
+	}
+	crowd.Wait()
+}
+
+func natsTexts(n int) (texts []string) {
+	for i := range n {
+		texts = append(texts, fmt.Sprintf("%04d", i))
+	}
+	return texts
+}
+
+func TestNATSCrowdIsWrittenAndLiftsNoFence(t *testing.T) {
+	t.Parallel()
+	c, ctx := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{}), t.Context()
+	replaced := c.publisher("s", stream.Config{Producer: "writer", Epoch: 1})
+	successor := c.publisher("s", stream.Config{Producer: "writer", Epoch: 2})
+	c.must(successor.Push(ctx, "before"))
+	_, err := successor.Flush(ctx)
+	c.must(err)
+
+	crowd := natsTexts(1500)
+	c.publishesAtOnce(crowd, func(string) string { return "s" })
+
+	c.must(replaced.Push(ctx, "late"))
+	c.fails(replaced.Close(ctx), stream.ErrFenced, "")
+	c.must(successor.Push(ctx, "after"))
+	c.must(successor.Seal(ctx))
+	got, err := c.texts("s", stream.Oldest())
+	if slices.Sort(got); err != nil || !slices.Equal(got, append(crowd, "after", "before")) {
+		t.Errorf("the stream has %d records and error %v, want each of %d once", len(got), err, len(crowd)+2)
+	}
+}
+
+func TestNATSStreamsThatStartTogetherShareTheirQuestions(t *testing.T) {
+	const streams = 300
+	var aboutAll, reads atomic.Int64
+	c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{}).relayed(natsstore.Config{}, func(m *nats.Msg) bool {
+		if strings.Contains(m.Subject, ".GET.") {
+			reads.Add(1)
+		} else {
+			aboutAll.Add(1)
+			time.Sleep(20 * time.Millisecond) // for the others to catch up
+		}
+		return false
+	})
+	c.publishesAtOnce(natsTexts(streams), func(text string) string { return text })
+	if got := aboutAll.Load(); got > streams/5 {
+		t.Errorf("%d streams asked about the JetStream stream %d times", streams, got)
+	}
+
+	before, first := reads.Load(), natsAppend("p", 1, "a")
+	first.NotBefore = 1
+	if c.accepts("new", first, 1); reads.Load() != before {
+		t.Error("an append read a head that its publisher had found missing")
+	}
+}
