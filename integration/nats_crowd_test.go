@@ -85,6 +85,9 @@ func TestNATSStreamsThatStartTogetherShareTheirQuestions(t *testing.T) {
 	if got := aboutAll.Load(); got > streams/5 {
 		t.Errorf("%d streams asked about the JetStream stream %d times", streams, got)
 	}
+	if got := c.js.Conn().NumSubscriptions(); got > 3 {
+		t.Errorf("the client has %d subscriptions, want only the writers', the relay and its inbox", got)
+	}
 
 	before, first := reads.Load(), natsAppend("p", 1, "a")
 	first.NotBefore = 1

@@ -23,6 +23,9 @@ const (
 // subjects is the two tokens that all of one stream's subjects begin with.
 type subjects string
 
+// everyStream is the wildcard for all the streams of a prefix.
+func everyStream(prefix string) subjects { return subjects(prefix + ".*") }
+
 func subjectsOf(prefix, name string) subjects {
 	var b strings.Builder
 	b.WriteString(prefix + ".")
@@ -40,7 +43,9 @@ func subjectsOf(prefix, name string) subjects {
 func (s subjects) log() string      { return string(s) + ".log" }
 func (s subjects) archive() string  { return string(s) + ".archive" }
 func (s subjects) appended() string { return string(s) + ".appended" }
-func (s subjects) turn() string     { return string(s) + ".turn" }
+func (s subjects) turn() string     { return string(s) + turnSuffix }
+
+const turnSuffix = ".turn"
 
 // A message is one that JetStream has stored.
 type message struct {

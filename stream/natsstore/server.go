@@ -41,7 +41,7 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	} else if opts.APIPrefix != "" {
 		api = strings.TrimSuffix(opts.APIPrefix, ".") + "."
 	}
-	each := subjects(cfg.Prefix + ".*")
+	each := everyStream(cfg.Prefix)
 	return &server{
 		js: js, conn: js.Conn(), api: api, name: cfg.Prefix,
 		looking: newSharedCall(), making: newSharedCall(),

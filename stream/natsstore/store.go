@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"sync"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sheaf/sheaf/stream"
@@ -61,6 +62,7 @@ type Store struct {
 
 	mu      sync.Mutex
 	writers map[subjects]*writer
+	turns   *nats.Subscription // while there are writers
 }
 
 var _ stream.Store = (*Store)(nil)
