@@ -46,7 +46,7 @@ func (s *Store) Append(ctx context.Context, name string, a stream.Append) (last 
 		mark: mark{Producer: producerKey(a.Producer), Epoch: a.Epoch, Sequence: a.Sequence, Digest: a.Digest()},
 	}
 
-	err = s.server.connected(ctx, func(ctx context.Context) error {
+	err = s.server.link.use(ctx, func(ctx context.Context) error {
 		w, err := s.borrow(subjectsOf(s.server.name, name))
 		if err != nil {
 			return err

@@ -1,9 +1,7 @@
 package natsstore
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -11,15 +9,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/cause"
 	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
-// A server is the store's link to its JetStream stream.
+// A server is the store's way to its JetStream stream.
 type server struct {
 	js     jetstream.JetStream
 	conn   *nats.Conn
+	link   *link
 	api    string // what the subjects of JetStream's API begin with
 	name   string
 	wanted jetstream.StreamConfig
@@ -43,7 +40,7 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	}
 	each := everyStream(cfg.Prefix)
 	return &server{
-		js: js, conn: js.Conn(), api: api, name: cfg.Prefix,
+		js: js, conn: js.Conn(), link: newLink(js.Conn()), api: api, name: cfg.Prefix,
 		looking: newSharedCall(), making: newSharedCall(),
 		singles: make(gate.Gate, max(16<<20/payload, 1)),
 		batches: make(gate.Gate, max(16<<20/(batchBytes+payload), 1)),
@@ -87,41 +84,4 @@ func errorCode(err error) jetstream.ErrorCode {
 		return refusal.ErrorCode
 	}
 	return 0
-}
-
-const linkCheck = 50 * time.Millisecond
-
-var errLinkLost = errors.New("natsstore: the connection to the server was lost")
-
-// connected runs call once the client is connected, and cancels it if the
-// connection breaks: the client itself would go on waiting for a lost reply.
-func (s *server) connected(ctx context.Context, call func(context.Context) error) error {
-	for !s.conn.IsConnected() {
-		if s.conn.IsClosed() {
-			return backoff.Permanent(nats.ErrConnectionClosed)
-		}
-		if err := cause.Sleep(ctx, linkCheck); err != nil {
-			return fmt.Errorf("%w: %w", errLinkLost, err)
-		}
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	began := s.now()
-	defer time.AfterFunc(linkCheck, func() {
-		for s.conn.IsConnected() && s.conn.Stats().Reconnects == began.reconnects {
-			if cause.Sleep(ctx, linkCheck) != nil {
-				return
-			}
-		}
-		cancel(errLinkLost)
-	}).Stop()
-
-	err := call(ctx)
-	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), errLinkLost) {
-		return errLinkLost
-	}
-	return err
 }

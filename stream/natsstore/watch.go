@@ -37,7 +37,7 @@ func newTails(s *Store) *tail.Tails {
 }
 
 func (f *feed) Fetch(ctx context.Context, key string, from int64, limit int) (page stream.Page, err error) {
-	err = f.store.server.connected(ctx, func(ctx context.Context) error {
+	err = f.store.server.link.use(ctx, func(ctx context.Context) error {
 		page, err = f.store.read(ctx, subjects(key), from, limit)
 		return err
 	})
