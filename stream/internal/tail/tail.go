@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// pieceLife is less than the second after which a follower polls, so that
-	// the poll of a quiet stream reaches the server.
+	// pieceLife is how long a piece shows that nothing follows it. That is less than
+	// the second after which a follower polls, so that its poll reaches the server.
 	pieceLife = 750 * time.Millisecond
 
 	maxPieces = 256
@@ -32,6 +32,8 @@ type tail struct {
 
 	first   int64 // retention has removed the records before it
 	last    int64 // the highest offset heard of
+	ended   bool  // so the server has more to say of what follows last
+	wanted  int64 // the offset of the latest read
 	pieces  []piece
 	bytes   int
 	flights map[int64]*flight // by the offset that they read from
@@ -43,6 +45,8 @@ type piece struct {
 	from    int64
 	expires time.Time
 }
+
+func (p piece) end() int64 { return p.from + int64(len(p.Records)) }
 
 // A flight is a read of the server that followers wait for together.
 type flight struct {
@@ -80,6 +84,13 @@ func (t *tail) doubt() {
 	t.signal()
 }
 
+func (t *tail) begin(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.id = id
+	t.forget()
+}
+
 func (t *tail) hear(page stream.Page) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,7 +99,7 @@ func (t *tail) hear(page stream.Page) {
 		t.forget()
 		return
 	}
-	t.first = max(t.first, page.First)
+	t.first, t.ended = max(t.first, page.First), page.Sealed
 	for _, f := range t.flights {
 		f.missed = true
 	}
@@ -100,7 +111,7 @@ func (t *tail) hear(page stream.Page) {
 
 // forget leaves the flights under way to those who are already waiting for them.
 func (t *tail) forget() {
-	t.first, t.last, t.pieces, t.bytes = 0, 0, nil, 0
+	t.first, t.last, t.ended, t.pieces, t.bytes = 0, 0, false, nil, 0
 	clear(t.flights)
 }
 
@@ -117,7 +128,9 @@ func (t *tail) keep(p piece) {
 	now := time.Now()
 	p.expires = now.Add(pieceLife)
 	t.bytes += frame.Size(p.Records)
-	for len(t.pieces) > 0 && (len(t.pieces) >= maxPieces || t.bytes > maxBytes || now.After(t.pieces[0].expires)) {
+	// A follower that has fallen behind would add reads just when time is short.
+	spent := func(p piece) bool { return now.After(p.expires) && p.end() <= t.wanted }
+	for len(t.pieces) > 0 && (len(t.pieces) >= maxPieces || t.bytes > maxBytes || spent(t.pieces[0])) {
 		t.bytes -= frame.Size(t.pieces[0].Records)
 		t.pieces[0], t.pieces = piece{}, t.pieces[1:]
 	}
@@ -126,13 +139,12 @@ func (t *tail) keep(p piece) {
 
 // recall finds a piece that has the record at from, or that shows there is none yet.
 func (t *tail) recall(from int64) (piece, bool) {
-	now := time.Now()
+	if from < t.first {
+		return piece{}, false
+	}
 	for _, p := range slices.Backward(t.pieces) {
-		if now.After(p.expires) || from < t.first {
-			break
-		}
-		end := p.from + int64(len(p.Records))
-		if p.from <= from && from < end || from == end && from > t.last {
+		isEnd := from == p.end() && from > t.last && (p.Sealed || !t.ended)
+		if p.from <= from && from < p.end() || isEnd && time.Now().Before(p.expires) {
 			p.Last = t.last // so that the follower comes back for the rest
 			return p, true
 		}
@@ -143,6 +155,7 @@ func (t *tail) recall(from int64) (piece, bool) {
 func (t *tail) read(ctx context.Context, from int64, limit int, fetch func() (stream.Page, error)) (stream.Page, error) {
 	for {
 		t.mu.Lock()
+		t.wanted = from
 		if p, ok := t.recall(from); ok {
 			t.mu.Unlock()
 			return p.copy(from, limit)
@@ -196,7 +209,7 @@ func (t *tail) land(f *flight) (shared bool) {
 	if f.err != nil {
 		return false
 	}
-	if p.ID != t.id {
+	if p.ID != t.id && (current || p.ID != "") { // or the stream has begun meanwhile
 		t.id = p.ID
 		t.forget()
 	}

@@ -70,9 +70,17 @@ func (ts *Tails) Read(ctx context.Context, key string, from int64, limit int) (s
 	return fetch()
 }
 
-// Hear takes the announcement of an append of records, as the page that a read
-// from its first offset would have given just after it. The page has all of the
-// append's records or none, and is now the tail's.
+// Begin gives the ID of a stream that has just been made, which spares its followers
+// a read. It is for a store that cannot hear of a namesake.
+func (ts *Tails) Begin(key, id string) {
+	if t := ts.find(key); t != nil {
+		t.begin(id)
+	}
+}
+
+// Hear takes the announcement of an append of records or of an ending, as the page
+// that a read from its first offset would have given just after it. The page has
+// all of the append's records or none, and is now the tail's.
 func (ts *Tails) Hear(key string, page stream.Page) {
 	if t := ts.find(key); t != nil {
 		t.hear(page)
