@@ -70,19 +70,18 @@ func TestNATSCrowdIsWrittenAndLiftsNoFence(t *testing.T) {
 }
 
 func TestNATSStreamsThatStartTogetherShareTheirQuestions(t *testing.T) {
-	const streams = 300
+	const streams, few = 300, 60
 	var aboutAll, reads atomic.Int64
 	c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{}).relayed(natsstore.Config{}, func(m *nats.Msg) bool {
 		if strings.Contains(m.Subject, ".GET.") {
 			reads.Add(1)
-		} else {
-			aboutAll.Add(1)
+		} else if aboutAll.Add(1) <= few {
 			time.Sleep(20 * time.Millisecond) // for the others to catch up
 		}
 		return false
 	})
 	c.publishesAtOnce(natsTexts(streams), func(text string) string { return text })
-	if got := aboutAll.Load(); got > streams/5 {
+	if got := aboutAll.Load(); got > few {
 		t.Errorf("%d streams asked about the JetStream stream %d times", streams, got)
 	}
 	if got := c.js.Conn().NumSubscriptions(); got > 3 {

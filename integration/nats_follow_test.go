@@ -61,6 +61,47 @@ func TestNATSThousandFollowersReadOnceOrNever(t *testing.T) {
 	}
 }
 
+// Among thousands of streams, the server's search for one's next message is slow.
+func TestNATSFollowerThatFallsBehindSearchesForNothing(t *testing.T) {
+	t.Parallel()
+	n := testbed.NewNATS(t)
+	writer := dialNATS(t, n.Addr(), natsstore.Config{})
+	writer.accepts("other", natsAppend("p", 1, "x"), 1)
+	var first sync.Once
+	c := dialNATS(t, n.Addr(), natsstore.Config{}).relayed(natsstore.Config{}, func(m *nats.Msg) bool {
+		if strings.Contains(string(m.Data), "next_by_subj") {
+			t.Errorf("the follower asked for %s", m.Data)
+		}
+		if strings.Contains(m.Subject, "MSG.GET") { // the stream begins while it is being found missing
+			first.Do(func() {
+				missing, err := writer.js.Conn().Request(m.Subject, m.Data, time.Minute)
+				for sequence := int64(1); sequence <= 2 && err == nil; sequence++ {
+					_, err = writer.Append(t.Context(), "s", natsAppend("p", sequence, fmt.Sprint(sequence)))
+				}
+				time.Sleep(200 * time.Millisecond) // for the announcements
+				if err != nil || m.Respond(missing.Data) != nil {
+					t.Errorf("beginning the stream: %v", err)
+				}
+			})
+			return true
+		}
+		return false
+	})
+	var got []string
+	for r, err := range stream.Follow(t.Context(), c, "s", stream.Oldest()) {
+		c.must(err)
+		if got = append(got, string(r.Data)); r.Offset == 1 {
+			time.Sleep(time.Second)
+			writer.accepts("s", natsAppend("p", 3, "3"), 3)
+			writer.accepts("s", natsAppend("p", 4), 3)
+			time.Sleep(200 * time.Millisecond) // for the announcements
+		}
+	}
+	if fmt.Sprint(got) != "[1 2 3]" {
+		t.Errorf("followed %q", got)
+	}
+}
+
 func TestNATSWatchersAreSignalledAfterAReconnection(t *testing.T) {
 	c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{}, nats.ReconnectWait(10*time.Millisecond))
 	conn := c.js.Conn()

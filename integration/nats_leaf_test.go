@@ -33,14 +33,13 @@ func TestNATSLargeRecordsBehindALeafNode(t *testing.T) {
 		t.Cleanup(func() { patience.Stop() })
 		return c
 	}
-	t.Run("Head", func(t *testing.T) {
+	t.Run("HeadAndSearch", func(t *testing.T) {
 		for n := int64(1); n <= 3; n++ {
 			dial(t, stream.Retention{}).accepts("s", natsAppend("p", n, large), n)
 		}
-		dial(t, stream.Retention{}).holds("s", large, large, large)
-	})
-	t.Run("SearchForADeletedOne", func(t *testing.T) {
 		c := dial(t, stream.Retention{})
+		c.holds("s", large, large, large)
+
 		c.must(c.stored().DeleteMsg(t.Context(), 2))
 		_, err := c.Read(t.Context(), "s", 2, 1)
 		c.fails(err, stream.ErrLost, "offset 2")

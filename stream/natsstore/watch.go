@@ -96,12 +96,16 @@ func (f *feed) keys() []string {
 // hear takes the server's copy of a log message's headers.
 func (f *feed) hear(key string, announcement nats.Header) {
 	e, ok := decodeAnnouncement(announcement)
-	if !ok || e.Count == 0 {
+	if !ok || e.Count == 0 && !e.ended() {
 		f.store.tails.Doubt(key)
 		return
 	}
-	// For a follower that has to read this append after all.
-	f.store.bookmarks.put(place{e.ID, e.offset()}, bookmark{e.sequence, int(e.Count)})
+	if e.offset() == 1 {
+		f.store.tails.Begin(key, e.ID)
+	}
+	if e.Count > 0 { // for a follower that has to read this append after all
+		f.store.bookmarks.put(place{e.ID, e.offset()}, bookmark{e.sequence, int(e.Count)})
+	}
 
 	page := e.page()
 	if len(e.body) > 0 && e.First <= e.offset() {
