@@ -23,6 +23,11 @@ func natsBehindLeaf(t *testing.T) string {
 	return testbed.NewNATSCluster(t, testbed.AcceptLeaves(t))[0].NewLeaf(t).Addr()
 }
 
+func TestNATSConformanceBehindALeafNode(t *testing.T) {
+	t.Parallel()
+	natsConforms(t, natsBehindLeaf(t), natsstore.Config{Replicas: 3})
+}
+
 func TestNATSLargeRecordsBehindALeafNode(t *testing.T) {
 	addr, large := natsBehindLeaf(t), strings.Repeat("x", 900<<10)
 	// Each client is new, so it has to read the head.

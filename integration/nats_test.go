@@ -122,23 +122,21 @@ func (c natsClient) await(what string, done func() bool) {
 	}
 }
 
+func natsConforms(t *testing.T, addr string, cfg natsstore.Config) {
+	streamtest.Run(t, func(t *testing.T, r stream.Retention) stream.Store {
+		cfg := cfg
+		cfg.Retention = r
+		return dialNATS(t, addr, cfg).Store
+	})
+}
+
 func TestNATSConformance(t *testing.T) {
-	conforms := func(t *testing.T, addr string, cfg natsstore.Config) {
-		streamtest.Run(t, func(t *testing.T, r stream.Retention) stream.Store {
-			cfg := cfg
-			cfg.Retention = r
-			return dialNATS(t, addr, cfg).Store
-		})
-	}
 	t.Run("File", func(t *testing.T) {
-		conforms(t, testbed.NewNATS(t).Addr(), natsstore.Config{})
+		natsConforms(t, testbed.NewNATS(t).Addr(), natsstore.Config{})
 	})
 	t.Run("ThreeReplicasInMemoryWithSmallPayload", func(t *testing.T) {
 		nodes := testbed.NewNATSCluster(t, func(o *server.Options) { o.MaxPayload = 32 << 10 })
-		conforms(t, nodes[0].Addr(), natsstore.Config{Storage: jetstream.MemoryStorage, Replicas: 3})
-	})
-	t.Run("ThreeReplicasBehindALeafNode", func(t *testing.T) {
-		conforms(t, natsBehindLeaf(t), natsstore.Config{Replicas: 3})
+		natsConforms(t, nodes[0].Addr(), natsstore.Config{Storage: jetstream.MemoryStorage, Replicas: 3})
 	})
 }
 
