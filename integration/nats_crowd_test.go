@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,6 +69,32 @@ func TestNATSCrowdIsWrittenAndLiftsNoFence(t *testing.T) {
 	if slices.Sort(got); err != nil || !slices.Equal(got, append(crowd, "after", "before")) {
 		t.Errorf("the stream has %d records and error %v, want each of %d once", len(got), err, len(crowd)+2)
 	}
+}
+
+func TestNATSAppendThatQueuedTooLongIsNotLeftInDoubt(t *testing.T) {
+	t.Parallel()
+	proxy := testbed.NewProxy(t, testbed.NewNATS(t).Addr())
+	c := dialNATS(t, proxy.Addr(), natsstore.Config{})
+	var sent atomic.Bool
+	proxy.Inject(func(request []byte) testbed.Fault {
+		if bytes.Contains(request, []byte("Sheaf-State")) {
+			sent.Store(true)
+			time.Sleep(1500 * time.Millisecond)
+		}
+		return testbed.Pass
+	})
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	ahead.Go(func() {
+		if _, err := c.Append(t.Context(), "s", natsAppend("ahead", 1, "a")); err != nil {
+			t.Error(err)
+		}
+	})
+	c.await("the append ahead", sent.Load)
+	ctx, stop := context.WithTimeout(t.Context(), 2*time.Second)
+	defer stop()
+	_, err := c.Append(ctx, "s", natsAppend("behind", 1, "b"))
+	c.fails(err, stream.ErrNotWritten, "")
 }
 
 func TestNATSStreamsThatStartTogetherShareTheirQuestions(t *testing.T) {

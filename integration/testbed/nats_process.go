@@ -96,10 +96,13 @@ func NewNATSProcessCluster(t testing.TB) (nodes []*NATSProcess) {
 		t.Cleanup(n.Close)
 		nodes = append(nodes, n)
 	}
-	if err := eventually(func() error { return nodes[0].canReplicate(size) }); err != nil {
-		t.Fatalf("the NATS cluster did not form: %v", err)
+	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(50 * time.Millisecond) {
+		if err = nodes[0].canReplicate(size); err == nil {
+			return nodes
+		}
 	}
-	return nodes
+	t.Fatalf("the NATS cluster did not form: %v", err)
+	return nil
 }
 
 func (n *NATSProcess) canReplicate(replicas int) error {

@@ -19,6 +19,8 @@ import (
 // errOvertaken means that the head has moved, and nothing was written.
 var errOvertaken = errors.New("natsstore: another append came first")
 
+var errQueued = errors.New("natsstore: most of the time went on waiting for other appends to the stream")
+
 // A draft is an append on its way to the server.
 type draft struct {
 	stream.Append
@@ -75,6 +77,11 @@ func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 		return 0, err
 	}
 	defer w.busy.Release()
+	// With no time for the reply it would be left in doubt, among a crowd that
+	// soon makes the stream forget its producer.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Since(began) {
+		return 0, errQueued
+	}
 	// A publisher that found no stream spares a read: the server checks the guess.
 	presumed := w.head.sequence == 0 && d.NotBefore == 1
 	for ; ; presumed = false {
