@@ -86,6 +86,16 @@ func (c natsClient) texts(name string, from stream.Position) (texts []string, er
 	return texts, nil
 }
 
+// cursors returns that of each record.
+func (c natsClient) cursors(name string) (cursors []stream.Cursor) {
+	c.t.Helper()
+	for r, err := range stream.Read(c.t.Context(), c, name, stream.Oldest()) {
+		c.must(err)
+		cursors = append(cursors, r.Cursor)
+	}
+	return cursors
+}
+
 func (c natsClient) holds(name string, want ...string) {
 	c.t.Helper()
 	if got, err := c.texts(name, stream.Oldest()); err != nil || !slices.Equal(got, want) {
@@ -112,20 +122,21 @@ func (c natsClient) await(what string, done func() bool) {
 	}
 }
 
+func natsConforms(t *testing.T, addr string, cfg natsstore.Config) {
+	streamtest.Run(t, func(t *testing.T, r stream.Retention) stream.Store {
+		cfg := cfg
+		cfg.Retention = r
+		return dialNATS(t, addr, cfg).Store
+	})
+}
+
 func TestNATSConformance(t *testing.T) {
-	conforms := func(t *testing.T, n *testbed.NATS, cfg natsstore.Config) {
-		streamtest.Run(t, func(t *testing.T, r stream.Retention) stream.Store {
-			cfg := cfg
-			cfg.Retention = r
-			return dialNATS(t, n.Addr(), cfg).Store
-		})
-	}
 	t.Run("File", func(t *testing.T) {
-		conforms(t, testbed.NewNATS(t), natsstore.Config{})
+		natsConforms(t, testbed.NewNATS(t).Addr(), natsstore.Config{})
 	})
 	t.Run("ThreeReplicasInMemoryWithSmallPayload", func(t *testing.T) {
 		nodes := testbed.NewNATSCluster(t, func(o *server.Options) { o.MaxPayload = 32 << 10 })
-		conforms(t, nodes[0], natsstore.Config{Storage: jetstream.MemoryStorage, Replicas: 3})
+		natsConforms(t, nodes[0].Addr(), natsstore.Config{Storage: jetstream.MemoryStorage, Replicas: 3})
 	})
 }
 

@@ -2,9 +2,9 @@ package natsstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
@@ -18,6 +18,8 @@ import (
 
 // errOvertaken means that the head has moved, and nothing was written.
 var errOvertaken = errors.New("natsstore: another append came first")
+
+var errQueued = errors.New("natsstore: most of the time went on waiting for other appends to the stream")
 
 // A draft is an append on its way to the server.
 type draft struct {
@@ -35,6 +37,9 @@ func (s *Store) Append(ctx context.Context, name string, a stream.Append) (last 
 	if err := a.Check(name, s.limits); err != nil {
 		return 0, err
 	}
+	if a.Nonce == 0 {
+		a.Nonce = rand.Uint64()
+	}
 	body := bodies.Get().(*[]byte)
 	defer bodies.Put(body)
 	*body = frame.Append((*body)[:0], a.Records...)
@@ -43,7 +48,7 @@ func (s *Store) Append(ctx context.Context, name string, a stream.Append) (last 
 		mark: mark{Producer: producerKey(a.Producer), Epoch: a.Epoch, Sequence: a.Sequence, Digest: a.Digest()},
 	}
 
-	err = s.server.connected(ctx, func(ctx context.Context) error {
+	err = s.server.link.use(ctx, func(ctx context.Context) error {
 		w, err := s.borrow(subjectsOf(s.server.name, name))
 		if err != nil {
 			return err
@@ -72,11 +77,18 @@ func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 		return 0, err
 	}
 	defer w.busy.Release()
-	for {
+	// With no time for the reply it would be left in doubt, among a crowd that
+	// soon makes the stream forget its producer.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Since(began) {
+		return 0, errQueued
+	}
+	// A publisher that found no stream spares a read: the server checks the guess.
+	presumed := w.head.sequence == 0 && d.NotBefore == 1
+	for ; ; presumed = false {
 		if err := w.giveWay(ctx, began); err != nil {
 			return 0, err
 		}
-		tried, cached := time.Now(), w.server.within(headLife, w.learnt)
+		tried, cached := time.Now(), presumed || w.server.within(headLife, w.learnt)
 		last, err := w.try(ctx, d, cached)
 		if err != nil {
 			w.learnt, w.archive = moment{}, archive{}
@@ -135,7 +147,9 @@ func (w *writer) standing(ctx context.Context, producer string) (stream.Standing
 		}
 		latest, _ = w.archive.Marks.find(producer)
 	}
-	return stream.Standing{Last: w.head.Last, Sealed: w.head.Sealed, Latest: latest, Forgotten: w.archive.Forgotten}, nil
+	return stream.Standing{
+		Last: w.head.Last, Sealed: w.head.ended(), Aborted: w.head.Aborted, Latest: latest, Forgotten: w.archive.Forgotten,
+	}, nil
 }
 
 // readArchive makes sure that the writer has the head's archive, or a later one.
@@ -164,12 +178,7 @@ func (w *writer) readArchive(ctx context.Context) error {
 // write adds d after the head, in one batch with a new archive if that is due.
 func (w *writer) write(ctx context.Context, d *draft) error {
 	now := w.server.now()
-	next := w.head.state
-	if next.ID == "" {
-		next = state{ID: rand.Text(), First: 1}
-	}
-	next.Count, next.Sealed = int64(len(d.Records)), d.Seal
-	next.Last += next.Count
+	next := w.head.after(d.Append)
 	d.mark.Last = next.Last
 	sweeping, err := w.trim(ctx, &next, now.at)
 	if err != nil {
@@ -224,7 +233,7 @@ const (
 func (w *writer) commit(ctx context.Context, d *draft, batch []*nats.Msg) (uint64, error) {
 	final := batch[len(batch)-1]
 	if len(batch) > 1 {
-		id := rand.Text()
+		id := strconv.FormatUint(rand.Uint64(), 36)
 		for i, m := range batch {
 			m.Header.Set(batchIDHeader, id)
 			m.Header.Set(batchSequenceHeader, strconv.Itoa(i+1))
