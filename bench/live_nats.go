@@ -43,9 +43,11 @@ func natsLiveSheaf(cfg stream.Config) liveSetup {
 }
 
 // natsLivePlain has a publish for each record, and an ordered consumer for each follower.
-func natsLivePlain(_ int, use func(liveClient) error) error {
+func natsLivePlain(streams int, use func(liveClient) error) error {
 	return onNATSProcess(func(pid int, js jetstream.JetStream) error {
-		plain, err := js.CreateStream(context.Background(), jetstream.StreamConfig{Name: streamName, Subjects: []string{streamName + ".*"}})
+		plain, err := js.CreateStream(context.Background(), jetstream.StreamConfig{
+			Name: streamName, Subjects: []string{streamName + ".*"}, MaxConsumers: 2 * streams,
+		})
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"iter"
 	"slices"
@@ -17,8 +16,6 @@ import (
 	"github.com/sheaf/sheaf/stream"
 	"github.com/sheaf/sheaf/stream/natsstore"
 )
-
-var natsFailovers = flag.Int("nats-failovers", 1, "how many times TestNATSLeaderIsKilled kills the leader")
 
 // A natsDialogue is a stream with two publishers, which each count from 0.
 type natsDialogue struct {
@@ -86,7 +83,7 @@ func (c natsClient) settledLeader() (name string) {
 	return name
 }
 
-func TestNATSLeaderIsKilled(t *testing.T) {
+func TestNATSFailover(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.NewNATSProcessCluster(t)
 	var clients []natsClient
@@ -126,7 +123,7 @@ func TestNATSLeaderIsKilled(t *testing.T) {
 	}
 
 	allGoOn()
-	for i := 0; i < *natsFailovers && !t.Failed(); i++ {
+	for i := 0; i < *failovers && !t.Failed(); i++ {
 		name := c.settledLeader()
 		leader := nodes[slices.IndexFunc(nodes, func(n *testbed.NATSProcess) bool { return n.Name() == name })]
 		leader.Kill()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -123,12 +122,11 @@ func (n *NATSProcess) canReplicate(replicas int) error {
 // freeAddrs returns different loopback addresses that were free a moment ago.
 func freeAddrs(n int) (addrs []string, _ error) {
 	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		port, err := freePort()
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close()
-		addrs = append(addrs, listener.Addr().String())
+		addrs = append(addrs, fmt.Sprint("127.0.0.1:", port))
 	}
 	return addrs, nil
 }
