@@ -153,11 +153,11 @@ func cpuTimes(pids []int) (times []time.Duration, _ error) {
 			return nil, err
 		}
 		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		var user, system time.Duration
+		var user, system int64
 		if _, err := fmt.Sscan(string(fields[11])+" "+string(fields[12]), &user, &system); err != nil {
 			return nil, err
 		}
-		times = append(times, (user+system)*10*time.Millisecond)
+		times = append(times, time.Duration(user+system)*10*time.Millisecond)
 	}
 	return times, nil
 }

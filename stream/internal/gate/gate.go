@@ -20,15 +20,5 @@ func (g Gate) Enter(ctx context.Context) error {
 	}
 }
 
-// TryEnter takes a place if one is free, and reports whether it did.
-func (g Gate) TryEnter() bool {
-	select {
-	case g <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
 // Release gives a place back.
 func (g Gate) Release() { <-g }
