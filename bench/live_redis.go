@@ -7,42 +7,37 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sheaf/sheaf/integration/testbed"
 	"github.com/sheaf/sheaf/stream"
 	"github.com/sheaf/sheaf/stream/redisstore"
 )
 
 func redisLiveSheaf(cfg stream.Config) liveSetup {
 	return func(_ int, use func(liveClient) error) error {
-		server, err := testbed.StartRedis()
-		if err != nil {
-			return err
-		}
-		defer server.Close()
-		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
-		defer client.Close()
-		store, err := redisstore.New(client, redisstore.Config{})
-		if err != nil {
-			return err
-		}
-		return use(liveSheaf(server.Pid(), store, cfg))
+		return onRedis(func(pid int, client *redis.Client) error {
+			store, err := redisstore.New(client, redisstore.Config{})
+			if err != nil {
+				return err
+			}
+			return use(liveSheaf(pid, store, cfg))
+		})
 	}
 }
 
 // redisLivePlain has an XADD for each record, and a blocking XREAD for each follower.
 func redisLivePlain(streams int, use func(liveClient) error) error {
-	server, err := testbed.StartRedis()
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	writer := redis.NewClient(&redis.Options{Addr: server.Addr(), PoolTimeout: time.Minute})
-	defer writer.Close()
-	reader := redis.NewClient(&redis.Options{Addr: server.Addr(), PoolSize: streams, ReadBufferSize: 4096, WriteBufferSize: 4096})
-	defer reader.Close()
+	return onRedis(func(pid int, client *redis.Client) error {
+		addr := client.Options().Addr
+		writer := redis.NewClient(&redis.Options{Addr: addr, PoolTimeout: time.Minute})
+		defer writer.Close()
+		reader := redis.NewClient(&redis.Options{Addr: addr, PoolSize: streams, ReadBufferSize: 4096, WriteBufferSize: 4096})
+		defer reader.Close()
+		return use(redisLiveClient(pid, writer, reader))
+	})
+}
 
-	return use(liveClient{
-		serverPid: server.Pid(),
+func redisLiveClient(pid int, writer, reader *redis.Client) liveClient {
+	return liveClient{
+		serverPid: pid,
 		write: func(ctx context.Context, name string, next func() []byte) (err error) {
 			for record := next(); record != nil && err == nil; record = next() {
 				err = writer.XAdd(ctx, &redis.XAddArgs{Stream: name, Values: []any{"data", record}}).Err()
@@ -65,5 +60,5 @@ func redisLivePlain(streams int, use func(liveClient) error) error {
 				}
 			}
 		},
-	})
+	}
 }

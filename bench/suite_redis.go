@@ -37,7 +37,7 @@ func redisSuite() suite {
 	return s
 }
 
-func onRedis(use func(*redis.Client) error) error {
+func onRedis(use func(pid int, client *redis.Client) error) error {
 	server, err := testbed.StartRedis()
 	if err != nil {
 		return err
@@ -48,12 +48,12 @@ func onRedis(use func(*redis.Client) error) error {
 	if err := client.Ping(context.Background()).Err(); err != nil { // connects before the clock starts
 		return err
 	}
-	return use(client)
+	return use(server.Pid(), client)
 }
 
 func redisSheaf(packed bool) streamSetup {
 	return func(use func(streamClient) error) error {
-		return onRedis(func(client *redis.Client) error {
+		return onRedis(func(_ int, client *redis.Client) error {
 			store, err := redisstore.New(client, redisstore.Config{Packed: packed})
 			if err != nil {
 				return err
@@ -68,7 +68,7 @@ func redisEntry(record []byte) *redis.XAddArgs {
 }
 
 func redisPipelines(use func(streamClient) error) error {
-	return onRedis(func(client *redis.Client) error {
+	return onRedis(func(_ int, client *redis.Client) error {
 		write := func(ctx context.Context, record []byte, n int) (err error) {
 			pipe := client.Pipeline()
 			for i := 1; i <= n && err == nil; i++ {
@@ -86,7 +86,7 @@ func redisPipelines(use func(streamClient) error) error {
 // redisBareScript shows what a script costs by itself: it adds its arguments, and checks nothing.
 func redisBareScript(use func(streamClient) error) error {
 	script := redis.NewScript(`for _, record in ipairs(ARGV) do redis.call('XADD', KEYS[1], '0-*', 'data', record) end return 0`)
-	return onRedis(func(client *redis.Client) error {
+	return onRedis(func(_ int, client *redis.Client) error {
 		write := func(ctx context.Context, record []byte, n int) (err error) {
 			args := slices.Repeat([]any{record}, min(redisPage, 4<<20/len(record)))
 			for ; n > 0 && err == nil; n -= len(args) {
@@ -99,7 +99,7 @@ func redisBareScript(use func(streamClient) error) error {
 }
 
 func redisOneByOne(use func(streamClient) error) error {
-	return onRedis(func(client *redis.Client) error {
+	return onRedis(func(_ int, client *redis.Client) error {
 		write := func(ctx context.Context, record []byte, n int) (err error) {
 			for i := 0; i < n && err == nil; i++ {
 				err = client.XAdd(ctx, redisEntry(record)).Err()
@@ -112,7 +112,7 @@ func redisOneByOne(use func(streamClient) error) error {
 
 // redisAutoPipelining needs many callers to form pipelines, so it keeps no order.
 func redisAutoPipelining(use func(streamClient) error) error {
-	return onRedis(func(reader *redis.Client) error {
+	return onRedis(func(_ int, reader *redis.Client) error {
 		client, err := rueidis.NewClient(rueidis.ClientOption{
 			InitAddress: []string{reader.Options().Addr}, ForceSingleClient: true, DisableCache: true,
 		})
