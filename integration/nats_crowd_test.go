@@ -122,3 +122,38 @@ func TestNATSStreamsThatStartTogetherShareTheirQuestions(t *testing.T) {
 		t.Error("an append read a head that its publisher had found missing")
 	}
 }
+
+// On a slow link, the polls of many quiet streams would otherwise take every turn.
+func TestNATSBoundsReadsByTheirExpectedSize(t *testing.T) {
+	t.Parallel()
+	const streams, largeAtOnce = 40, 16
+	for size, want := range map[int]int64{10: streams, 20 << 10: largeAtOnce} {
+		var unanswered atomic.Int64
+		c := dialNATS(t, testbed.NewNATS(t).Addr(), natsstore.Config{})
+		var holding atomic.Bool
+		c = c.relayed(natsstore.Config{}, func(request *nats.Msg) bool {
+			held := holding.Load() && strings.Contains(request.Subject, "DIRECT.GET")
+			if held {
+				unanswered.Add(1)
+			}
+			return held
+		})
+		for _, name := range natsTexts(streams) {
+			c.accepts(name, natsAppend("p", 1, strings.Repeat("x", size)), 1)
+		}
+
+		holding.Store(true)
+		ctx, stop := context.WithCancel(t.Context())
+		var reads sync.WaitGroup
+		for _, name := range natsTexts(streams) {
+			reads.Go(func() { _, _ = c.Read(ctx, name, 1, 0) }) // ends with ctx
+		}
+		c.await("the reads", func() bool { return unanswered.Load() >= want })
+		time.Sleep(100 * time.Millisecond)
+		if got := unanswered.Load(); got != want {
+			t.Errorf("with records of %d bytes, %d reads were under way, want %d", size, got, want)
+		}
+		stop()
+		reads.Wait()
+	}
+}

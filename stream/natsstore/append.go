@@ -19,8 +19,6 @@ import (
 // errOvertaken means that the head has moved, and nothing was written.
 var errOvertaken = errors.New("natsstore: another append came first")
 
-var errQueued = errors.New("natsstore: most of the time went on waiting for other appends to the stream")
-
 // A draft is an append on its way to the server.
 type draft struct {
 	stream.Append
@@ -73,15 +71,12 @@ type refused struct{ error }
 // append tries until no other store's append comes first.
 func (w *writer) append(ctx context.Context, d *draft) (int64, error) {
 	began := time.Now()
-	if err := w.busy.Enter(ctx); err != nil {
+	// One that is sent too late would be left in doubt, among a crowd that soon
+	// makes the stream forget its producer.
+	if err := enterInTime(ctx, w.busy); err != nil {
 		return 0, err
 	}
 	defer w.busy.Release()
-	// With no time for the reply it would be left in doubt, among a crowd that
-	// soon makes the stream forget its producer.
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Since(began) {
-		return 0, errQueued
-	}
 	// A publisher that found no stream spares a read: the server checks the guess.
 	presumed := w.head.sequence == 0 && d.NotBefore == 1
 	for ; ; presumed = false {
@@ -212,6 +207,7 @@ func (w *writer) write(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
+	w.server.noteHead(w.at, len(d.body))
 	w.head, w.archive, w.learnt = entry{state: next, sequence: sequence}, archived, now
 	if sweeping {
 		w.sweep(ctx)

@@ -35,7 +35,7 @@ var (
 // leadersEnd returns the JetStream stream's last sequence, or errNoMessage if a
 // subject has no message.
 func (s *server) leadersEnd(ctx context.Context, subject string) (uint64, error) {
-	info, err := s.ask(ctx, "STREAM.INFO.", query{CountOn: subject})
+	info, err := s.ask(ctx, "STREAM.INFO.", query{CountOn: subject, small: true})
 	switch {
 	case err != nil:
 		return 0, err
@@ -47,15 +47,16 @@ func (s *server) leadersEnd(ctx context.Context, subject string) (uint64, error)
 	return info.State.LastSeq, nil
 }
 
-// distantLast returns a subject's newest message, from a copy that has come as
+// distantLast answers a query with LastOn, from a copy that has come as
 // far as the leader had when it was called.
-func (s *server) distantLast(ctx context.Context, subject string) (message, error) {
+func (s *server) distantLast(ctx context.Context, q query) (message, error) {
+	subject := q.LastOn
 	end, err := s.leadersEnd(ctx, subject)
 	if err != nil {
 		return message{}, err
 	}
 	return awaitCopy(ctx, func() (message, error) {
-		batch, status, err := s.gather(ctx, s.singles, query{LastOnEach: []string{subject}, Batch: 1})
+		batch, status, err := s.gather(ctx, s.gateFor(q), query{LastOnEach: []string{subject}, Batch: 1})
 		if err != nil {
 			return message{}, err
 		}
@@ -90,7 +91,7 @@ func (s *server) distantNext(ctx context.Context, q query) (message, error) {
 // confirmNone returns errNoMessage if even the newest message comes before what
 // q asks for, and errBehind if it does not.
 func (s *server) confirmNone(ctx context.Context, q query) error {
-	newest, err := s.distantLast(ctx, q.NextOn)
+	newest, err := s.distantLast(ctx, query{LastOn: q.NextOn})
 	if err != nil {
 		return err
 	}

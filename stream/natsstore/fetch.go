@@ -25,6 +25,8 @@ type query struct {
 
 	LastOnEach []string `json:"multi_last,omitempty"`
 	CountOn    string   `json:"subjects_filter,omitempty"`
+
+	small bool // the answer is expected to be
 }
 
 // A getter answers a query for one message, or returns errNoMessage.
@@ -42,9 +44,12 @@ func (get getter) entry(ctx context.Context, q query) (entry, error) {
 
 // head returns the newest entry of a log, or a zero one.
 func (s *server) head(ctx context.Context, at subjects) (entry, error) {
-	head, err := getter(s.current).entry(ctx, query{LastOn: at.log()})
+	head, err := getter(s.current).entry(ctx, query{LastOn: at.log(), small: s.expectSmall(at)})
 	if errors.Is(err, errNoMessage) {
-		return entry{}, nil
+		err = nil
+	}
+	if err == nil {
+		s.noteHead(at, len(head.body))
 	}
 	return head, err
 }
@@ -67,7 +72,7 @@ func (s *server) current(ctx context.Context, q query) (message, error) {
 	case !seen.distant:
 		return s.leader(ctx, q)
 	case q.LastOn != "":
-		return s.distantLast(ctx, q.LastOn)
+		return s.distantLast(ctx, q)
 	}
 	return s.distantNext(ctx, q)
 }
@@ -80,10 +85,11 @@ func (s *server) request(ctx context.Context, verb string, q query) (*nats.Msg, 
 	if err != nil {
 		return nil, err
 	}
-	if err := s.singles.Enter(ctx); err != nil {
+	bound := s.gateFor(q)
+	if err := enterInTime(ctx, bound); err != nil {
 		return nil, err
 	}
-	defer s.singles.Release()
+	defer bound.Release()
 	return s.conn.RequestWithContext(ctx, s.api+verb+s.name, body)
 }
 
@@ -170,7 +176,7 @@ func (s *server) gather(ctx context.Context, bound gate.Gate, q query) (batch []
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := bound.Enter(ctx); err != nil {
+	if err := enterInTime(ctx, bound); err != nil {
 		return nil, nil, err
 	}
 	defer bound.Release()

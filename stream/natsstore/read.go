@@ -145,3 +145,16 @@ func bisect(ctx context.Context, get getter, at subjects, head entry, offset int
 	}
 	return entry{}, errNoMessage
 }
+
+// A place is an offset in the stream with some ID.
+type place struct {
+	id     string
+	offset int64
+}
+
+// A bookmark spares the search for a place where a page ended or an append began.
+// It is only a hint.
+type bookmark struct {
+	sequence uint64 // the first entry from here on should hold the place
+	count    int    // how many records to expect in an entry
+}

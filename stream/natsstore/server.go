@@ -8,8 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/sheaf/sheaf/stream/internal/gate"
 )
 
 // A server is the store's way to its JetStream stream.
@@ -23,13 +21,8 @@ type server struct {
 	seen   atomic.Pointer[sighting]
 
 	looking, making *sharedCall // for the JetStream stream
-
-	// A server drops a client that has 64 MiB waiting for it, so these bound
-	// the requests under way: for one message, and for a batch.
-	singles, batches gate.Gate
+	*admission
 }
-
-const batchBytes = 4 << 20
 
 func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	api := jetstream.DefaultAPIPrefix
@@ -42,8 +35,7 @@ func newServer(js jetstream.JetStream, cfg Config, payload int) *server {
 	return &server{
 		js: js, conn: js.Conn(), link: newLink(js.Conn()), api: api, name: cfg.Prefix,
 		looking: newSharedCall(), making: newSharedCall(),
-		singles: make(gate.Gate, max(16<<20/payload, 1)),
-		batches: make(gate.Gate, max(16<<20/(batchBytes+payload), 1)),
+		admission: newAdmission(payload),
 		wanted: jetstream.StreamConfig{
 			Name:               cfg.Prefix,
 			Subjects:           []string{each.log(), each.archive()},

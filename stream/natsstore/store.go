@@ -57,7 +57,7 @@ type Store struct {
 	retention stream.Retention
 	limits    stream.Limits
 	archived  int // the most marks of each kind in a stream's archive
-	bookmarks bookmarks
+	bookmarks recent[place, bookmark]
 	tails     *tail.Tails
 
 	mu      sync.Mutex

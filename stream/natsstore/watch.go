@@ -100,6 +100,9 @@ func (f *feed) hear(key string, announcement nats.Header) {
 		f.store.tails.Doubt(key)
 		return
 	}
+	if size, err := strconv.Atoi(announcement.Get(nats.MsgSize)); err == nil {
+		f.store.server.noteHead(subjects(key), size)
+	}
 	if e.offset() == 1 {
 		f.store.tails.Begin(key, e.ID)
 	}
