@@ -144,3 +144,25 @@ func TestNATSFailover(t *testing.T) {
 		d.audit(c)
 	}
 }
+
+func TestNATSFailoverFromAHungServer(t *testing.T) {
+	if *failovers == 1 {
+		t.Skip("takes over 20 s: run make failovers")
+	}
+	t.Parallel()
+	proxy := testbed.NewProxy(t, testbed.NewNATS(t).Addr())
+	c := dialNATS(t, proxy.Addr(), natsstore.Config{})
+	c.accepts("s", natsAppend("p", 1, "a"), 1)
+
+	var hung atomic.Bool
+	proxy.Inject(func([]byte) testbed.Fault {
+		if !hung.Swap(true) { // so only this connection hangs
+			<-t.Context().Done()
+		}
+		return testbed.Pass
+	})
+	p := c.publisher("s", stream.Config{RetryFor: time.Minute})
+	c.must(p.Push(t.Context(), "b"))
+	c.must(p.Close(t.Context()))
+	c.holds("s", "a", "b")
+}

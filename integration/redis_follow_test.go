@@ -232,3 +232,26 @@ func TestRedisReadStopsAtDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestRedisCatchingUpSharesPipelines(t *testing.T) {
+	const readers = 200
+	r := startRedisRig(t, redisstore.Config{})
+	all := slices.Repeat([]string{"x"}, 300)
+	r.accepts(redisAppend(1, all...), 300)
+	var pipelines atomic.Int64
+	r.client.AddHook(beforeEntries(func() {
+		pipelines.Add(1)
+		time.Sleep(50 * time.Millisecond) // as to a server that is far away
+	}))
+	var running sync.WaitGroup
+	for range readers {
+		running.Go(func() {
+			if got, err := r.read(); err != nil || len(got) != len(all) {
+				t.Errorf("read %d records, %v", len(got), err)
+			}
+		})
+	}
+	if running.Wait(); pipelines.Load() > readers {
+		t.Errorf("%d readers took %d pipelines", readers, pipelines.Load())
+	}
+}

@@ -73,7 +73,7 @@ func missingReplica(t *testing.T) {
 	time.Sleep(200 * time.Millisecond) // so that the next append counts the replicas
 	r.unconfirmed(redisAppend(2, "b"))
 	r.accepts(redisAppend(2, "b"), 2)
-	r.eventually("the report", func() bool { return log.count("replicas=1 expected=2") > 0 })
+	r.eventually("the report", func() bool { return log.count("1 of 2 answered") > 0 })
 
 	r.do("CONFIG", "RESETSTAT")
 	r.accepts(redisAppend(3, "c"), 3)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/sheaf/sheaf"
@@ -19,6 +20,9 @@ func (p *Publisher[T]) Claim(ctx context.Context) (last int64, err error) {
 	if err = p.beginClaim(); err == nil {
 		last, err = p.producer.aside(Append{Sequence: claimSequence, Claim: true}).insist(ctx)
 	}
+	if reusedEpoch(err) {
+		p.fail(err)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("claiming stream %q: %w", p.producer.name, err)
 	}
@@ -27,6 +31,9 @@ func (p *Publisher[T]) Claim(ctx context.Context) (last int64, err error) {
 	p.claimedAt = last
 	return last, nil
 }
+
+// reusedEpoch reports whether a refusal shows that another publisher has this one's epoch.
+func reusedEpoch(err error) bool { return errors.Is(err, ErrStale) || errors.Is(err, ErrConflict) }
 
 func (p *Publisher[T]) beginClaim() error {
 	p.mu.Lock()

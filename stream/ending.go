@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"strings"
 	"time"
 
 	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/journal"
 )
 
 // The appends that end a stream have fixed sequences, so that each can be asked
@@ -64,9 +66,12 @@ func (p *Publisher[T]) seal(ctx context.Context, last int64) error {
 // records, and then an [AbortError] with the first MaxReason bytes of reason.
 // It does so even if values are unwritten, and then returns that failure too.
 //
-// A stream that has ended stays as it is. After a Seal that succeeded, Abort does
-// nothing, so it can be deferred. Since it is often the end of ctx that calls for
-// it, each of its two steps goes on for up to two seconds after that.
+// A stream that has ended stays as it is, and so does one that has passed to another
+// publisher. After a Seal that succeeded, Abort does nothing, so it can be deferred.
+//
+// It is often the end of ctx that calls for Abort, so it then still waits two seconds
+// for the values, and two for the ending. If that is not yet written, it is retried
+// in the background for Config.RetryFor.
 func (p *Publisher[T]) Abort(ctx context.Context, reason string) error {
 	p.mu.Lock()
 	sealed := p.ending.sealed
@@ -80,6 +85,9 @@ func (p *Publisher[T]) Abort(ctx context.Context, reason string) error {
 	if p.ended.Err() == nil {
 		return unwritten // from the publisher's own codec, or during another's Close
 	}
+	if failure := context.Cause(p.ended); reusedEpoch(failure) {
+		return cmp.Or(unwritten, failure)
+	}
 	if err := p.abort(ctx, reason); err != nil && !errors.Is(err, ErrSealed) {
 		return errors.Join(unwritten, fmt.Errorf("aborting stream %q: %w", p.producer.name, err))
 	}
@@ -89,15 +97,37 @@ func (p *Publisher[T]) Abort(ctx context.Context, reason string) error {
 func (p *Publisher[T]) abort(ctx context.Context, reason string) error {
 	p.mu.Lock()
 	p.ending.aborting = true
+	// It vouches only for having written something. A stream that has lost part of
+	// that has failed all the more, but one that knows none of it is another's.
+	previous := min(max(p.progress.last, p.claimedAt), 1)
 	p.mu.Unlock()
 	if len(reason) > MaxReason {
 		reason = strings.ToValidUTF8(reason[:MaxReason], "")
 	}
-	ctx, stop := linger(ctx)
+	aborter := p.producer.aside(Append{Sequence: abortSequence, Previous: previous, Abort: true, Reason: reason})
+
+	waiting, stop := linger(ctx)
 	defer stop()
-	// It vouches for no earlier append: a stream that has lost one has failed all the more.
-	_, err := p.producer.aside(Append{Sequence: abortSequence, Abort: true, Reason: reason}).insist(ctx)
-	return err
+	outcome := make(chan error)
+	go func() {
+		err := cause.Protect(func() error {
+			_, err := aborter.insist(context.WithoutCancel(ctx))
+			return err
+		})
+		select {
+		case outcome <- err:
+		case <-waiting.Done():
+			if err != nil && !errors.Is(err, ErrSealed) {
+				p.journal.Log(journal.Entry{Level: slog.LevelError, Message: "a stream could not be aborted", Err: err})
+			}
+		}
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-waiting.Done():
+		return context.Cause(waiting)
+	}
 }
 
 const lingerTime = 2 * time.Second

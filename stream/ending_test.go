@@ -42,6 +42,40 @@ func TestAbort(t *testing.T) {
 		r.push(p, "a")
 		r.is(p.Abort(r.within(time.Second), "why"), context.DeadlineExceeded)
 		r.at(5 * time.Second)
+		sleep(3 * time.Minute) // by when it has given up
+	})
+	scenario(t, "goes on in the background through a failover", func(r *rig) {
+		r.onAppend = func(ctx context.Context, a stream.Append) (int64, error) {
+			if time.Since(r.began) < 30*time.Second {
+				return hang(ctx, a)
+			}
+			return r.land(ctx, a)
+		}
+		r.is(r.publisher(verbatim, stream.Config{}).Abort(r.ended(), "why"), context.Canceled)
+		r.at(2 * time.Second)
+		r.abortedFor("why", "")
+	})
+	scenario(t, "leaves a new stream of the same name alone", func(r *rig) {
+		p := r.publisher(verbatim, stream.Config{})
+		r.push(p, "a")
+		r.flush(p, stream.Receipt{LastOffset: 1}, nil)
+		r.Memory = stream.NewMemory()
+		r.write("another's")
+		r.is(p.Abort(r.ctx, "why"), stream.ErrLost)
+		equal(r, r.sealed(), false)
+	})
+	scenario(t, "leaves the stream to a publisher that had the epoch first", func(r *rig) {
+		cfg := stream.Config{Producer: "p", Epoch: 1}
+		owner, claiming, pushing := r.publisher(verbatim, cfg), r.publisher(verbatim, cfg), r.publisher(verbatim, cfg)
+		r.push(owner, "a")
+		r.is(owner.Close(r.ctx), nil)
+		_, err := claiming.Claim(r.ctx)
+		r.is(err, stream.ErrConflict)
+		r.push(pushing, "b")
+		for _, p := range []*publisher{claiming, pushing} {
+			r.is(p.Abort(r.ctx, "why"), stream.ErrConflict)
+		}
+		equal(r, r.sealed(), false)
 	})
 	scenario(t, "calls no store after a seal", func(r *rig) {
 		p := r.publisher(verbatim, stream.Config{})

@@ -24,6 +24,9 @@ const sentinelGroup = "testbed"
 func NewSentinel(t testing.TB, replicas int) *Sentinel {
 	t.Helper()
 	s := &Sentinel{t: t, Servers: NewReplicatedRedis(t, replicas), sentinel: NewRedis(t, "--sentinel")}
+	for _, server := range s.Servers { // Redis's default, which draws a failover out
+		must(t, server.Do("CONFIG", "SET", "repl-diskless-sync-delay", 5).Err())
+	}
 	must(t, s.sentinel.Do("SENTINEL", "MONITOR", sentinelGroup, "127.0.0.1", s.Servers[0].port, 1).Err())
 	s.Settle()
 	return s

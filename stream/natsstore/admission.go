@@ -14,6 +14,9 @@ import (
 type admission struct {
 	small, singles, batches gate.Gate
 
+	// atomicWrites are slow, and the server takes 50 at a time by default.
+	atomicWrites gate.Gate
+
 	// smallHeads says of a stream whether its newest message was small, or missing.
 	smallHeads recent[subjects, bool]
 }
@@ -26,7 +29,10 @@ const (
 
 func newAdmission(payload int) *admission {
 	bound := func(replyBytes int) gate.Gate { return make(gate.Gate, max(replyBudget/replyBytes, 1)) }
-	return &admission{small: bound(smallBytes + envelopeBytes), singles: bound(payload), batches: bound(batchBytes + payload)}
+	return &admission{
+		small: bound(smallBytes + envelopeBytes), singles: bound(payload), batches: bound(batchBytes + payload),
+		atomicWrites: make(gate.Gate, 32),
+	}
 }
 
 // gateFor is for a query that has one message at most for an answer.

@@ -229,6 +229,10 @@ const (
 func (w *writer) commit(ctx context.Context, d *draft, batch []*nats.Msg) (uint64, error) {
 	final := batch[len(batch)-1]
 	if len(batch) > 1 {
+		if err := enterInTime(ctx, w.server.atomicWrites); err != nil {
+			return 0, err
+		}
+		defer w.server.atomicWrites.Release()
 		id := strconv.FormatUint(rand.Uint64(), 36)
 		for i, m := range batch {
 			m.Header.Set(batchIDHeader, id)

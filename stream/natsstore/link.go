@@ -25,6 +25,10 @@ type link struct {
 	mu       sync.Mutex
 	calls    map[*linkedCall]bool
 	checking bool // a check is due
+
+	// Only check touches these.
+	received uint64 // messages, at the last check
+	silent   int    // checks since that rose
 }
 
 type linkedCall struct {
@@ -32,7 +36,14 @@ type linkedCall struct {
 	cancel     context.CancelCauseFunc
 }
 
-const linkCheck = 50 * time.Millisecond
+const (
+	linkCheck = 50 * time.Millisecond
+
+	// A server that has hung closes no socket. By default the client takes four
+	// minutes to notice, and publishers and followers give up after two.
+	silentChecks = int(5 * time.Second / linkCheck)
+	pongWait     = 15 * time.Second
+)
 
 var errLinkLost = errors.New("natsstore: the connection to the server was lost")
 
@@ -102,16 +113,34 @@ func (l *link) check() {
 	calls := slices.Collect(maps.Keys(l.calls))
 	l.mu.Unlock()
 
-	connected, reconnects := l.conn.IsConnected(), l.conn.Stats().Reconnects
+	connected, stats := l.conn.IsConnected(), l.conn.Stats()
 	for _, c := range calls {
-		if !connected || c.reconnects != reconnects {
+		if !connected || c.reconnects != stats.Reconnects {
 			c.cancel(errLinkLost)
 		}
+	}
+	l.silent++
+	if !connected || stats.InMsgs != l.received {
+		l.received, l.silent = stats.InMsgs, 0
+	}
+	if l.silent > 0 && l.silent%silentChecks == 0 {
+		go l.leaveIfHung(stats)
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.checking = len(l.calls) > 0; l.checking {
 		time.AfterFunc(linkCheck, l.check)
+	}
+}
+
+// leaveIfHung has the client reconnect if its server answers not even a ping.
+func (l *link) leaveIfHung(before nats.Statistics) {
+	if !errors.Is(l.conn.FlushTimeout(pongWait), nats.ErrTimeout) {
+		return
+	}
+	now := l.conn.Stats()
+	if l.conn.Opts.AllowReconnect && l.conn.IsConnected() && now.Reconnects == before.Reconnects && now.InMsgs == before.InMsgs {
+		_ = l.conn.ForceReconnect() // fails only on a closed connection
 	}
 }

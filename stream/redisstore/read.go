@@ -64,8 +64,10 @@ type stretch struct {
 // worthHalving is the fewest entries that repay a second request.
 const worthHalving = 256
 
+const entryOverhead = 64 // bytes in a reply, beside the record
+
 func (s *Store) readRecords(ctx context.Context, at keys, h head, from int64, limit int) (stretch, error) {
-	available, bytes := h.last-from+1, int(min(h.unpaged, laneBytes))
+	available, bytes := h.last-from+1, h.unpaged
 	if h.pageEnd >= from {
 		available, bytes = min(available, h.pageEnd-from+1), laneBytes
 	}
@@ -83,10 +85,10 @@ func (s *Store) readRecords(ctx context.Context, at keys, h head, from int64, li
 	// On two connections, Redis prepares one half while the client parses the other.
 	rest := make(chan stretch, 1)
 	go func() {
-		part, _ := s.readRange(ctx, at, h, from+n/2, n-n/2, laneBytes) // a failure only shortens the page
+		part, _ := s.readRange(ctx, at, h, from+n/2, n-n/2, bytes) // a failure only shortens the page
 		rest <- part
 	}()
-	part, err := s.readRange(ctx, at, h, from, n/2, laneBytes)
+	part, err := s.readRange(ctx, at, h, from, n/2, bytes)
 	if more := <-rest; int64(len(part.records)) == n/2 && part.leadsTo(more) {
 		part = stretch{append(part.records, more.records...), append(part.runs, more.runs[1:]...)}
 	}
@@ -99,7 +101,8 @@ func (s stretch) leadsTo(next stretch) bool {
 }
 
 // readRange returns records from the entries whose ids lie within n of an offset.
-func (s *Store) readRange(ctx context.Context, at keys, h head, from, n int64, bytes int) (stretch, error) {
+// They hold no more than so many bytes.
+func (s *Store) readRange(ctx context.Context, at keys, h head, from, n, bytes int64) (stretch, error) {
 	to := from + n - 1
 	var (
 		entries   = redis.NewSliceCmd(ctx, "xrange", at.log(), entryID(from), entryID(to)) // XRange would make a map for each
@@ -110,7 +113,7 @@ func (s *Store) readRange(ctx context.Context, at keys, h head, from, n int64, b
 	cmds := []redis.Cmder{entries, runBefore, runs, after}
 	node, err := s.nodes.forKey(ctx, at.log())
 	if err == nil {
-		err = node.pages.do(ctx, request{cmds, bytes})
+		err = node.pages.do(ctx, request{cmds, int(min(bytes+n*entryOverhead, laneBytes))})
 	}
 	if err != nil {
 		return stretch{}, fmt.Errorf("redisstore: %w", err)

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// replicaWait ends within a publisher's default Timeout.
+	// replicaWait ends within a publisher's default Timeout, so that a replica's
+	// death costs it no attempt.
 	replicaWait = 4500 * time.Millisecond
 
 	// countLife is how long a new replica can go unnoticed by a busy store.
@@ -70,6 +71,7 @@ func (r *replicas) writeAndWait(ctx context.Context, cmds []redis.Cmder, expecte
 	s := r.client.(server) // or count would have expected none
 	conn := s.Conn()       // WAIT speaks only for its own connection
 	defer conn.Close()
+	deadline := time.Now().Add(replicaWait)
 
 	// A wait in the pipeline saves a round trip, but must end before the client's timeout.
 	brief := replicaWait / 10
@@ -80,8 +82,12 @@ func (r *replicas) writeAndWait(ctx context.Context, cmds []redis.Cmder, expecte
 	if err := exec(ctx, conn.Pipeline(), append(cmds, wait)); err != nil {
 		return 0, err
 	}
-	if wait.Err() == nil && wait.Val() < int64(expected) {
-		wait = conn.Wait(ctx, expected, replicaWait-brief)
+	for more := true; more && wait.Err() == nil && wait.Val() < int64(expected); {
+		findPrimary(ctx, s.Options())
+		// The last wait is only to see that this connection has survived.
+		left := time.Until(deadline)
+		more = left > 0
+		wait = conn.Wait(ctx, expected, max(min(left, time.Second), time.Millisecond))
 	}
 	switch acknowledged, err := wait.Result(); {
 	case isForbidden(err):
@@ -92,6 +98,17 @@ func (r *replicas) writeAndWait(ctx context.Context, cmds []redis.Cmder, expecte
 		r.lower(int(acknowledged), expected)
 	}
 	return expected, nil
+}
+
+// findPrimary opens a connection, for which a Sentinel client asks who the primary
+// is, and then closes those to any other. Left alone it hears of a failover only
+// when all replicas have followed, which can take longer than replicaWait.
+func findPrimary(ctx context.Context, opt *redis.Options) {
+	ctx, stop := context.WithTimeout(ctx, time.Second)
+	defer stop()
+	if conn, err := opt.Dialer(ctx, opt.Network, opt.Addr); err == nil { // Without Sentinel, nobody fails over.
+		conn.Close()
+	}
 }
 
 // liveReplica matches a line of INFO. A replica speaks every second, so one with
@@ -133,7 +150,7 @@ func (r *replicas) lower(acknowledged, expected int) {
 	r.mu.Unlock()
 	r.journal.Log(journal.Entry{
 		Level: slog.LevelWarn, Message: "appends were confirmed without all replicas, so a failover can lose them",
-		Attrs: []slog.Attr{slog.Int("replicas", acknowledged), slog.Int("expected", expected)},
+		Err: fmt.Errorf("%d of %d answered within %v", acknowledged, expected, replicaWait),
 	})
 }
 
