@@ -7,11 +7,27 @@ type Callers[T any] interface {
 	Started(items []T)
 
 	// Settled is told how items ended, once for each. That counts as reporting a
-	// loss. It returns how many of their callers will call Returned.
+	// loss, unless Unattended. It returns how many of their callers will call Returned.
 	Settled(items []T, err error, inDoubt bool) (returning int)
 
 	// Left reports whether the caller of item has stopped waiting for it.
 	Left(item T) bool
+
+	// Waits reports whether the caller of item is still in the call that added it.
+	Waits(item T) bool
+}
+
+// callersHearAll reports whether telling Callers of a loss is enough.
+func (m *Machine[K, T]) callersHearAll() bool { return m.cfg.Callers != nil && !m.cfg.Unattended }
+
+// unawaited returns the items of p whose callers may never learn how they ended.
+func (m *Machine[K, T]) unawaited(p *part[T]) (rest part[T]) {
+	for i, item := range p.items {
+		if !m.cfg.Callers.Waits(item) {
+			rest.extend(p.slice(i, i+1))
+		}
+	}
+	return rest
 }
 
 // Withdraw cancels a waiting item of the given size, for which Left has just

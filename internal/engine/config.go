@@ -70,6 +70,10 @@ type Config[K comparable, T any] struct {
 	// Callers is set if each item has a caller who waits for its answer.
 	Callers Callers[T]
 
+	// Unattended says that they need not read it. A loss then counts as reported
+	// only if Callers.Waits, as that of a Delivery does.
+	Unattended bool
+
 	// Store is set if the items are references to what it holds: see store.go.
 	// Adds must then come with their sizes, Overflow must be Block, and Sized false.
 	Store    Store[K, T]

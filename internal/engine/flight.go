@@ -168,6 +168,11 @@ func (m *Machine[K, T]) deliver(l *Lane[K, T], p *part[T]) {
 func (m *Machine[K, T]) giveUp(l *Lane[K, T], p *part[T], err error, lost *casualties[T]) {
 	m.stats.Sending -= int64(len(p.items))
 	lost.all.extend(*p)
+	if m.cfg.Unattended {
+		lost.unheard.extend(m.unawaited(p))
+		m.settle(l, &m.stats.Failed, p, err, nil)
+		return
+	}
 	m.settle(l, &m.stats.Failed, p, err, &lost.unheard)
 }
 

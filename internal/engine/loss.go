@@ -160,7 +160,7 @@ func (g *ledger[T]) prune(earliest era) (empty bool) {
 //	nobody                    the next flush                     the same, up to one batch
 func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bool) {
 	// A caller who has heard of a loss has reported it, to all but the flushes that are waiting now.
-	heard := m.cfg.Callers != nil || len(lost.unheard.items) == 0
+	heard := m.callersHearAll() || len(lost.unheard.items) == 0
 	counted := lost.all
 	if m.latestFlush(l) < 0 {
 		if heard {

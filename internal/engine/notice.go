@@ -82,7 +82,7 @@ func (m *Machine[K, T]) report(l *Lane[K, T], era era, failure error, lost casua
 		m.recordLoss(l, lost, awaited)
 	}
 	handOver := count > 0 && m.cfg.DropHook
-	unheard := !awaited && m.cfg.Callers == nil && len(lost.unheard.items) > 0
+	unheard := !awaited && !m.callersHearAll() && len(lost.unheard.items) > 0
 	if failure == nil && !handOver && !unheard {
 		return nil
 	}

@@ -32,6 +32,14 @@ func (e *splitError) Unwrap() error { return e.error }
 // Split marks a non-nil err as perhaps the fault of one item.
 func Split(err error) error { return &splitError{err} }
 
+type undoneError struct{ error }
+
+func (e *undoneError) Unwrap() error { return e.error }
+
+// Undone marks a non-nil err as that of an attempt which is known to have left
+// nothing behind. Its items are not in doubt, though they may be tried again.
+func Undone(err error) error { return &undoneError{err} }
+
 type itemError struct {
 	error
 	inDoubt bool

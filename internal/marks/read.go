@@ -12,6 +12,7 @@ type Reading struct {
 	Throttled bool          // a pause was asked for, if only one of zero
 	Pause     time.Duration // the longest that any mark asks for
 	Split     bool
+	Undone    bool
 
 	// Partials list failed items by index. Beside has the errors that were
 	// joined to them, and so concern the items that they do not list.
@@ -84,6 +85,8 @@ func (r *reader) visit(err error, at place) {
 		r.Throttled, r.Pause = true, max(r.Pause, mark.pause)
 	case *splitError:
 		r.Split = r.Split || !at.quoted
+	case *undoneError:
+		r.Undone = r.Undone || !at.quoted
 	case *itemError:
 		r.OfItem, at.quoted = true, true
 	case account:

@@ -77,6 +77,8 @@ func (callers[In, Out]) Started(questions []Question[In, Out]) {
 
 func (callers[In, Out]) Left(q Question[In, Out]) bool { return q.result.answer().left }
 
+func (callers[In, Out]) Waits(q Question[In, Out]) bool { return q.result.answer().returns }
+
 func (c callers[In, Out]) Settled(questions []Question[In, Out], err error, inDoubt bool) (returning int) {
 	if err != nil && err != cause.ErrFull { //nolint:errorlint // The engine's own, for shedding.
 		err = marks.OfItem(err, inDoubt)

@@ -20,6 +20,14 @@ type Question[In, Out any] struct {
 	result Result[Out]
 }
 
+// Unattended is embedded in an Asker's item type if callers often ignore their
+// results. Its losses are then reported as a buffer's are, except to a waiting DoNow.
+type Unattended struct{}
+
+func (Unattended) isUnattended() {}
+
+type unattended interface{ isUnattended() }
+
 // Init prepares a zero Asker, or returns what is wrong with the settings. The
 // handler takes the place of hooks.Send.
 func (a *Asker[In, Out]) Init(settings Settings, handler func(context.Context, []In) ([]Out, error), hooks Hooks[Unkeyed, In]) error {
@@ -41,6 +49,7 @@ func (a *Asker[In, Out]) Init(settings Settings, handler func(context.Context, [
 		return err
 	}
 	cfg.Callers = callers[In, Out]{&a.machine}
+	_, cfg.Unattended = any(*new(In)).(unattended)
 	cfg.Reuse = true // User code never sees the slices of questions.
 	a.sizeOf = hooks.SizeOf
 	a.supply = resultSupply[Out]{owner: resultOwner{&a.mu, &a.node}, batchSize: cfg.Batch.Items}

@@ -140,6 +140,9 @@ func (j judge) fate(err error, reading marks.Reading, split bool) engine.Fate {
 	refused := reading.Permanent || split && !is(io.EOF) && !is(io.ErrUnexpectedEOF)
 
 	fate := engine.Fate{Err: err, Permanent: reading.Permanent || j.policy.Declines(err, j.attempt), InDoubt: unknown || !refused}
+	if reading.Undone {
+		fate.InDoubt = false
+	}
 	if reading.Split || len(reading.Partials) > 0 {
 		fate.Err = marks.OfItem(err, false)
 	}

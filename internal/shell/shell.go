@@ -83,7 +83,7 @@ func (s *Shell[K, T]) Init(settings Settings, hooks Hooks[K, T]) error {
 func (s *Shell[K, T]) prepare(cfg engine.Config[K, T], settings Settings, hooks Hooks[K, T]) {
 	s.hooks, s.policy = hooks, cfg.Retry
 	s.largest = min(cfg.Batch.Bytes, cfg.Backlog.Bytes)
-	s.answers = cfg.Callers != nil
+	s.answers = cfg.Callers != nil && !cfg.Unattended
 	s.alarm = alarm.New(s.ring)
 	s.clock, s.workLoop = s.alarm.Now, s.work
 	s.journal.Name, s.journal.Logger = "sheaf", settings.Logger
