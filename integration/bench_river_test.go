@@ -55,17 +55,18 @@ func enqueue[Receipt any](b *testing.B, pool *pgxpool.Pool, client riverbatch.Cl
 	checkArrived(b, jobs)
 }
 
-// A flakyClient fails every other insert before it reaches the database.
-type flakyClient struct {
-	riverbatch.Client
-	flake
-}
-
-func (c *flakyClient) InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	if err := c.next(); err != nil {
-		return nil, &net.OpError{Op: "dial", Err: err}
+// newFlakyClient returns a client that fails every other insert before its statement.
+func newFlakyClient(b *testing.B, pool *pgxpool.Pool) riverbatch.Client {
+	var inserts flake
+	fail := func(ctx context.Context, _ []*rivertype.JobInsertParams, insert func(context.Context) ([]*rivertype.JobInsertResult, error)) ([]*rivertype.JobInsertResult, error) {
+		if err := inserts.next(); err != nil {
+			return nil, &net.OpError{Op: "dial", Err: err}
+		}
+		return insert(ctx)
 	}
-	return c.Client.InsertMany(ctx, params)
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{Middleware: []rivertype.Middleware{river.JobInsertMiddlewareFunc(fail)}})
+	check(b, err)
+	return client
 }
 
 func BenchmarkRiver(b *testing.B) {
@@ -78,7 +79,7 @@ func BenchmarkRiver(b *testing.B) {
 		})
 	}
 	b.Run("call=Add,flaky/size=333/producers=200", func(b *testing.B) {
-		enqueue(b, pool, &flakyClient{Client: client}, 333, 200, (*riverbatch.Batcher).Add)
+		enqueue(b, pool, newFlakyClient(b, pool), 333, 200, (*riverbatch.Batcher).Add)
 	})
 	b.Run("call=Insert/size=100/producers=64", func(b *testing.B) {
 		enqueue(b, pool, client, 100, 64, (*riverbatch.Batcher).Insert)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/integration/testbed"
@@ -24,14 +23,7 @@ import (
 func (r batcherRig) outlasts(cause string, end func()) {
 	r.t.Helper()
 	handles := r.addNumbers(0, 1, 2, 3, 4)
-	select {
-	case err := <-r.reported:
-		if !strings.Contains(err.Error(), cause) {
-			r.t.Errorf("OnError heard %v, want a mention of %q", err, cause)
-		}
-	case <-r.ctx.Done():
-		r.t.Fatal("OnError heard nothing")
-	}
+	r.awaitFailure(cause)
 	if left := r.undelivered(r.Flush(r.ctx)); left.Count != 5 || len(left.Items) != 0 {
 		r.t.Fatalf("Flush: %v, with %d jobs handed back", left, len(left.Items))
 	}
@@ -99,30 +91,15 @@ func TestRiverBatcherCloseHandsBack(t *testing.T) {
 	})
 }
 
-// A forgetfulClient commits, and then reports the next error that it is given.
-type forgetfulClient struct {
-	riverbatch.Client
-	errs chan error
-}
-
-func (c forgetfulClient) InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	results, err := c.Client.InsertMany(ctx, params)
-	if err == nil && len(c.errs) > 0 {
-		return nil, <-c.errs
-	}
-	return results, err
-}
-
 func isCommit(request []byte) bool { return bytes.HasSuffix(request, []byte("commit\x00")) }
 
 // withLostCommits runs test in each way to lose the reply to the next commit.
 func withLostCommits(t *testing.T, test func(r batcherRig, loseNext func())) {
 	for name, lost := range map[string]error{"broken": io.ErrUnexpectedEOF, "unexplained": errors.New("no reply")} {
 		t.Run("sqlite/"+name, func(t *testing.T) {
-			db := newSQLiteDB(t)
-			client := forgetfulClient{db.client(t, river.Config{}), make(chan error, 1)}
-			test(newBatcherRig(t, db, client, riverbatch.Config{}), func() { client.errs <- lost })
-			if len(client.errs) > 0 {
+			db, spy := newSQLiteDB(t).spied()
+			test(plainBatcherRig(t, db, riverbatch.Config{}), func() { spy.loseReply(lost) })
+			if spy.nextCommit.Load() != nil {
 				t.Error("no reply was lost")
 			}
 		})
@@ -198,13 +175,6 @@ func TestRiverBatcherCommitStillInProgress(t *testing.T) {
 		r.result(handles[2])
 		r.db.exec(r.t, "BEGIN; LOCK river_job; COMMIT") // waits for the slow commit
 		r.landed(handles, 0, 1, 2)
-		want := int64(1)
-		if r.result(handles[0]).Job.ID != 1 {
-			want = 2 // The cancel can slip past the trigger's guard, and then it undoes the commit.
-		}
-		if got := r.inserts.Load(); got != want {
-			r.t.Errorf("%d inserts, want %d", got, want)
-		}
 	})
 }
 

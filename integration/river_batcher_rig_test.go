@@ -4,8 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"slices"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,28 +45,18 @@ type batcherRig struct {
 	t        *testing.T
 	ctx      context.Context
 	db       riverDB
-	inserts  *atomic.Int64
 	reported chan error // the first failure that OnError hears of
-}
-
-type countingClient struct {
-	riverbatch.Client
-	inserts *atomic.Int64
-}
-
-func (c countingClient) InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	c.inserts.Add(1)
-	return c.Client.InsertMany(ctx, params)
 }
 
 func newBatcherRig(t *testing.T, db riverDB, client riverbatch.Client, cfg riverbatch.Config) batcherRig {
 	t.Helper()
 	ctx, stop := context.WithTimeout(context.Background(), 4*time.Minute)
-	r := batcherRig{t: t, ctx: ctx, db: db, inserts: new(atomic.Int64), reported: make(chan error, 1)}
+	r := batcherRig{t: t, ctx: ctx, db: db, reported: make(chan error, 1)}
 	if cfg.MaxWait == 0 {
 		cfg.MaxWait = time.Hour
 	}
 	cfg.Retry = backoff.Policy{Initial: time.Millisecond, Max: 20 * time.Millisecond}
+	cfg.Logger = slog.New(slog.DiscardHandler)
 	cfg.OnError = func(_ context.Context, err error) {
 		select {
 		case r.reported <- err:
@@ -73,7 +64,7 @@ func newBatcherRig(t *testing.T, db riverDB, client riverbatch.Client, cfg river
 		}
 	}
 	var err error
-	if r.Batcher, err = riverbatch.New(countingClient{client, r.inserts}, cfg); err != nil {
+	if r.Batcher, err = riverbatch.New(client, cfg); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -110,6 +101,37 @@ func (r batcherRig) result(handle insertHandle) *rivertype.JobInsertResult {
 	result, err := handle.Wait(r.ctx)
 	r.must(err)
 	return result
+}
+
+// awaitFailure returns once OnError has heard of a failure with the given cause.
+func (r batcherRig) awaitFailure(cause string) {
+	r.t.Helper()
+	select {
+	case err := <-r.reported:
+		if !strings.Contains(err.Error(), cause) {
+			r.t.Errorf("OnError heard %v, want a mention of %q", err, cause)
+		}
+	case <-r.ctx.Done():
+		r.t.Fatal("OnError heard nothing")
+	}
+}
+
+// within returns the rig with a nearer deadline, for tests that would otherwise hang.
+func (r batcherRig) within(limit time.Duration) batcherRig {
+	ctx, stop := context.WithTimeout(r.ctx, limit)
+	r.t.Cleanup(stop)
+	r.ctx = ctx
+	return r
+}
+
+// holds checks that the table has each of the numbers once, in any order.
+func (r batcherRig) holds(want ...int) {
+	r.t.Helper()
+	_, numbers := r.stored()
+	slices.Sort(numbers)
+	if !slices.Equal(numbers, want) {
+		r.t.Fatalf("the table has %d jobs, want %d: %v", len(numbers), len(want), numbers)
+	}
 }
 
 // undelivered returns the details of an error of Flush or Close.

@@ -16,6 +16,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/riverbatch"
 )
 
@@ -26,9 +27,10 @@ func plainBatcherRig(t *testing.T, db riverDB, cfg riverbatch.Config) batcherRig
 
 func TestRiverBatcherKeepsEachJobsOptions(t *testing.T) {
 	onBothDatabases(t, func(t *testing.T, db riverDB) {
+		db, spy := db.spied()
 		r := plainBatcherRig(t, db, riverbatch.Config{MaxSize: 2})
 		at := time.Now().Add(time.Hour).Truncate(time.Second)
-		const metadata = `{"big":9007199254740993,"sheaf_insert":["copied",7],"trace":{"id":"a"}}`
+		const metadata = `{"big":9007199254740993,"trace":{"id":"a"}}`
 		opts := &river.InsertOpts{Queue: "q0", Priority: 3, MaxAttempts: 7, ScheduledAt: at, Tags: []string{"red"}, Metadata: []byte(metadata)}
 		handles := []insertHandle{r.add(numberedJob{N: 0}, opts)}
 		opts.Tags[0], opts.Priority = "changed", 1
@@ -48,10 +50,10 @@ func TestRiverBatcherKeepsEachJobsOptions(t *testing.T) {
 			Trace struct{ ID string }
 		}
 		r.must(json.Unmarshal(first.Metadata, &kept))
-		if kept.Big != 9007199254740993 || kept.Trace.ID != "a" || strings.Contains(string(first.Metadata), "copied") {
+		if kept.Big != 9007199254740993 || kept.Trace.ID != "a" {
 			t.Errorf("the metadata is %s", first.Metadata)
 		}
-		if got := r.inserts.Load(); got != 1 {
+		if got := spy.transactions.Load(); got != 1 {
 			t.Errorf("%d inserts, want 1", got)
 		}
 	})
@@ -119,25 +121,25 @@ func (alwaysUniqueJob) InsertOpts() river.InsertOpts { return *uniqueByArgs }
 
 func TestRiverBatcherEqualUniqueJobs(t *testing.T) {
 	onBothDatabases(t, func(t *testing.T, db riverDB) {
+		db, spy := db.spied()
 		r := plainBatcherRig(t, db, riverbatch.Config{})
 		for n, c := range []struct {
-			name      string
-			add       func(n, i int) insertHandle
-			oneInsert bool
+			name string
+			add  func(n, i int) insertHandle
 		}{
-			{"by options", func(n, _ int) insertHandle { return r.add(numberedJob{N: n}, uniqueByArgs) }, true},
-			{"by type", func(n, _ int) insertHandle { return r.add(alwaysUniqueJob{numberedJob{N: n}}, nil) }, true},
-			{"by tagged field", func(n, i int) insertHandle { return r.add(numberedJob{n, strconv.Itoa(i)}, uniqueByArgs) }, false},
+			{"by options", func(n, _ int) insertHandle { return r.add(numberedJob{N: n}, uniqueByArgs) }},
+			{"by type", func(n, _ int) insertHandle { return r.add(alwaysUniqueJob{numberedJob{N: n}}, nil) }},
+			{"by tagged field", func(n, i int) insertHandle { return r.add(numberedJob{n, strconv.Itoa(i)}, uniqueByArgs) }},
 		} {
-			r.inserts.Store(0)
+			spy.transactions.Store(0)
 			var handles []insertHandle
 			for i := range 100 {
 				handles = append(handles, c.add(n, i))
 			}
 			r.must(r.Flush(r.ctx))
 			ids, numbers := r.stored()
-			if !slices.Equal(numbers, numbersBelow(n+1)) || c.oneInsert && r.inserts.Load() != 1 {
-				t.Fatalf("%s: jobs %v after %d inserts", c.name, numbers, r.inserts.Load())
+			if !slices.Equal(numbers, numbersBelow(n+1)) || spy.transactions.Load() != 1 {
+				t.Fatalf("%s: jobs %v after %d inserts", c.name, numbers, spy.transactions.Load())
 			}
 			for i, handle := range handles {
 				if got := r.result(handle); got.Job.ID != ids[n] || got.UniqueSkippedAsDuplicate != (i > 0) {
@@ -177,6 +179,8 @@ func TestRiverBatcherBadJobFailsAlone(t *testing.T) {
 		switch params.Args {
 		case numberedJob{Note: "refuse"}:
 			return errors.New("the hook refuses")
+		case numberedJob{Note: "sure"}:
+			return backoff.Permanent(errors.New("the hook is sure"))
 		case numberedJob{Note: "panic"}:
 			panic("the hook panics")
 		}
@@ -191,6 +195,8 @@ func TestRiverBatcherBadJobFailsAlone(t *testing.T) {
 			"not registered":   {strangerJob{}, nil},
 			"priority must be": {numberedJob{}, &river.InsertOpts{Priority: 9}},
 			"constraint":       {numberedJob{}, &river.InsertOpts{MaxAttempts: -1}},
+			"tags should":      {numberedJob{}, &river.InsertOpts{Tags: []string{"a b"}}},
+			"the hook is sure": {numberedJob{Note: "sure"}, nil},
 			"the hook refuses": {numberedJob{Note: "refuse"}, nil},
 			"the hook panics":  {numberedJob{Note: "panic"}, nil},
 			"unsupported type": {unencodableJob{}, uniqueByArgs},
@@ -217,6 +223,17 @@ func TestRiverBatcherBadJobFailsAlone(t *testing.T) {
 					t.Errorf("the bad job's error is %v", err)
 				}
 				r.landed(handles, numbers...)
+
+				// With no other job to compare it to, only a certain fault is given up.
+				want := int64(2)
+				if cause == "the hook refuses" || cause == "the hook panics" {
+					want = 1
+				}
+				r.add(bad.args, bad.opts)
+				r.undelivered(r.Flush(r.ctx))
+				if got := r.Stats().Failed; got != want {
+					t.Errorf("%d jobs were given up, want %d", got, want)
+				}
 			})
 		}
 	})

@@ -1,9 +1,9 @@
 package integration
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
@@ -142,11 +143,11 @@ func handlesShareQueries(t *testing.T, db riverDB) {
 			}
 		})
 	}
-	c.until("the handles have polled", func() bool { return c.client.queries.Load() >= 2 })
+	c.until("the handles have polled", func() bool { return c.spy.queries.Load() >= 2 })
 	c.work(doubleAll)
 	waiters.Wait()
 	// On a busy machine, a few of the 50 jobs may be old enough to be looked at at once.
-	queries, intervals := c.client.queries.Load(), int64(time.Since(began)/interval)
+	queries, intervals := c.spy.queries.Load(), int64(time.Since(began)/interval)
 	t.Logf("1000 handles made %d queries in %d intervals", queries, intervals)
 	if queries > intervals+10 {
 		t.Error("the queries are not shared")
@@ -179,7 +180,7 @@ func (c *coalescing[In, Out]) whileWaiting(wait, act func()) {
 	var waiter sync.WaitGroup
 	defer waiter.Wait()
 	waiter.Go(wait)
-	c.until("the handle has polled", func() bool { return c.client.queries.Load() > 0 })
+	c.until("the handle has polled", func() bool { return c.spy.queries.Load() > 0 })
 	act()
 }
 
@@ -201,7 +202,7 @@ func handlesOutlastAnOutage(t *testing.T, db riverDB) {
 		}
 	}, func() {
 		down()
-		c.until("queries fail", func() bool { return c.client.failedQueries.Load() >= 3 })
+		c.until("queries fail", func() bool { return c.spy.failedQueries.Load() >= 3 })
 		up()
 		c.work(doubleAll)
 	})
@@ -223,23 +224,21 @@ func aShutdownFailsNoItem(t *testing.T, db riverDB) {
 }
 
 func aLostReplyMakesOneJob(t *testing.T, db riverDB) {
-	var lose atomic.Bool
-	if db.driver != viaSQLite {
-		var proxy *testbed.Proxy
-		db, proxy = db.proxied(t)
-		proxy.Inject(func(request []byte) testbed.Fault {
-			if bytes.Contains(request, []byte("commit")) && lose.Swap(false) {
-				return testbed.LoseReply
-			}
-			return testbed.Pass
-		})
-	}
 	c := newCoalescing[figure, int](t, db, riverbatch.CoalescerConfig{})
-	lose.Store(db.driver != viaSQLite)
-	c.client.loseReply.Store(db.driver == viaSQLite)
-	handles := c.send(figures(1, 2)...)
-	if jobs := c.jobs(); len(jobs) != 1 || jobs[0].ID != c.id(handles[1]) || c.Stats().Retries == 0 {
-		t.Errorf("%d jobs, after %d retries", len(jobs), c.Stats().Retries)
+	c.spy.replaceCommit(func(ctx context.Context, tx riverdriver.ExecutorTx) error {
+		err := tx.Commit(ctx)
+		db.exec(t, "ALTER TABLE river_job RENAME TO away") // so that the doubt outlasts its attempt
+		return errors.Join(err, io.ErrUnexpectedEOF)
+	})
+	handles := c.add(figures(1, 2)...)
+	var flushing sync.WaitGroup
+	flushing.Go(func() { _ = c.Flush(c.ctx) }) // may give up before the table is back
+	c.until("the insert is retried", func() bool { return c.Stats().Retries > 0 })
+	db.exec(t, "ALTER TABLE away RENAME TO river_job")
+	flushing.Wait()
+	id := c.id(handles[1])
+	if jobs := c.jobs(); len(jobs) != 1 || jobs[0].ID != id {
+		t.Errorf("there are %d jobs, want only job %d", len(jobs), id)
 	}
 	c.work(doubleAll)
 	c.answers(handles, "[2 4]")

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,37 +47,14 @@ type retryIn time.Duration
 
 func (d retryIn) NextRetry(*rivertype.JobRow) time.Time { return time.Now().Add(time.Duration(d)) }
 
-// A spiedClient counts queries, and can lose the reply to an insert.
-type spiedClient struct {
-	riverClient
-	queries, failedQueries atomic.Int64
-	loseReply              atomic.Bool
-}
-
-func (c *spiedClient) JobList(ctx context.Context, params *river.JobListParams) (*river.JobListResult, error) {
-	c.queries.Add(1)
-	found, err := c.riverClient.JobList(ctx, params)
-	if err != nil {
-		c.failedQueries.Add(1)
-	}
-	return found, err
-}
-
-func (c *spiedClient) InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	results, err := c.riverClient.InsertMany(ctx, params)
-	if c.loseReply.Swap(false) {
-		return nil, context.DeadlineExceeded
-	}
-	return results, err
-}
-
 // A coalescing is a coalescer with a queue of its own, so tests can share a database.
 type coalescing[In river.JobArgs, Out any] struct {
 	*riverbatch.Coalescer[In, Out]
 	t      *testing.T
 	ctx    context.Context
 	db     riverDB
-	client *spiedClient
+	client riverClient
+	spy    *spy
 	queue  string
 
 	mu   sync.Mutex
@@ -90,7 +66,8 @@ func newCoalescing[In river.JobArgs, Out any](t *testing.T, db riverDB, cfg rive
 	ctx, stop := context.WithTimeout(t.Context(), 30*time.Second)
 	t.Cleanup(stop)
 	c := &coalescing[In, Out]{t: t, ctx: ctx, db: db, queue: strings.ToLower(rand.Text())}
-	c.client = &spiedClient{riverClient: db.client(t, river.Config{})}
+	db, c.spy = db.spied()
+	c.client = db.client(t, river.Config{})
 	cfg.InsertOpts.Queue, cfg.MaxWait, cfg.Logger = c.queue, time.Hour, slog.New(slog.DiscardHandler)
 	cfg.PollInterval = max(cfg.PollInterval, 20*time.Millisecond)
 	var err error
@@ -185,7 +162,7 @@ func (c *coalescing[In, Out]) id(h riverbatch.Handle[Out]) int64 {
 
 func (c *coalescing[In, Out]) jobs() []*rivertype.JobRow {
 	c.t.Helper()
-	found, err := c.client.riverClient.JobList(c.ctx, river.NewJobListParams().Queues(c.queue))
+	found, err := c.client.JobList(c.ctx, river.NewJobListParams().Queues(c.queue))
 	c.must(err)
 	return found.Jobs
 }

@@ -73,6 +73,9 @@ type riverDB struct {
 
 	server *testbed.Postgres // nil for SQLite
 	name   string            // in the server
+
+	spy              *spy // may be nil
+	spareConnections int  // beyond the usual, for database/sql
 }
 
 // onBothDatabases runs test on an empty SQLite and an empty Postgres database.
@@ -155,7 +158,7 @@ func (db riverDB) open(t *testing.T) *sql.DB {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool.SetMaxOpenConns(connections)
+	pool.SetMaxOpenConns(connections + db.spareConnections)
 	t.Cleanup(func() { pool.Close() })
 	return pool
 }
@@ -189,11 +192,11 @@ func (db riverDB) client(t *testing.T, cfg river.Config) riverClient {
 	var err error
 	switch db.driver {
 	case viaSQLite:
-		client, err = river.NewClient(riversqlite.New(db.open(t)), &cfg)
+		client, err = river.NewClient(spyOn(riversqlite.New(db.open(t)), db.spy), &cfg)
 	case viaPgx:
-		client, err = river.NewClient(riverpgxv5.New(db.pool(t)), &cfg)
+		client, err = river.NewClient(spyOn(riverpgxv5.New(db.pool(t)), db.spy), &cfg)
 	case viaDatabaseSQL:
-		client, err = river.NewClient(riverdatabasesql.New(db.open(t)), &cfg)
+		client, err = river.NewClient(spyOn(riverdatabasesql.New(db.open(t)), db.spy), &cfg)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -7,44 +7,36 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
-	"github.com/sheaf/sheaf/internal/journal"
 	"github.com/sheaf/sheaf/internal/shell"
 )
 
-// A Batcher inserts jobs many at a time, in the order they were added. A job
-// that River or the database refuses fails alone. While the database is down,
-// the jobs are kept and tried again.
+// A Batcher inserts jobs many at a time, in the order they were added. Within one
+// insert, unique jobs and kinds with their own middleware can change places.
+//
+// While the database is down or refuses every job, the jobs are kept and tried
+// again. An invalid job fails alone, at once. One that a hook, trigger or
+// constraint refuses fails once another has gone in, which may overtake it. A hook
+// that is sure can say so with backoff.Permanent.
 //
 // Insert hooks and middleware run on every attempt, so a job that one of them
-// adds should be unique. They must keep the metadata that a job already has,
-// by which it is found after a lost commit. If they return a network error or
-// a timeout, it counts as an outage and holds up the jobs behind.
+// adds should be unique. If they return a network error or a timeout, it counts as
+// an outage and holds up the jobs behind.
 type Batcher struct {
 	batcher *sheaf.Batcher[*entry, *rivertype.JobInsertResult]
-	journal journal.Journal
 }
 
-// New returns a batcher over client, which is usually a *river.Client.
+// New returns a batcher over client. It does not use the database yet.
 func New(client Client, cfg Config) (*Batcher, error) {
-	if client == nil {
-		return nil, errNilClient
-	}
-	b, in := new(Batcher), &inserter{client: client}
-	var err error
-	b.batcher, err = sheaf.NewBatcher(func(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
-		if err := in.insert(ctx, entries); err != nil {
-			return nil, err
-		}
-		results := make([]*rivertype.JobInsertResult, len(entries))
-		for i, e := range entries {
-			results[i] = e.result
-		}
-		return results, nil
-	}, batching[*entry](cfg, &b.journal))
+	table, err := tableOf(client)
 	if err != nil {
 		return nil, err
 	}
-	return b, nil
+	in := &inserter{table: table}
+	batcher, err := sheaf.NewBatcher(in.insert, batching(cfg, (*entry).params))
+	if err != nil {
+		return nil, err
+	}
+	return &Batcher{batcher}, nil
 }
 
 // Add accepts a job for a later insert, and returns a result with what River says
@@ -71,7 +63,8 @@ func (b *Batcher) Insert(ctx context.Context, args river.JobArgs, opts *river.In
 	return b.batcher.DoNow(shell.Regardless(ctx), e)
 }
 
-// Flush is like [sheaf.Buffer.Flush]. Its error is a
+// Flush is like [sheaf.Buffer.Flush], and so reports the jobs that were given up
+// earlier too, unless Insert has. Its error is a
 // *sheaf.UndeliveredError[river.InsertManyParams].
 func (b *Batcher) Flush(ctx context.Context) error {
 	return handBack(b.batcher.Flush(ctx), (*entry).params)
@@ -81,7 +74,6 @@ func (b *Batcher) Flush(ctx context.Context) error {
 // left, in a *sheaf.UndeliveredError[river.InsertManyParams]. It refuses the
 // adds of insert hooks too, so call Flush first if a hook adds jobs.
 func (b *Batcher) Close(ctx context.Context) error {
-	defer b.journal.Drain()
 	return handBack(b.batcher.Close(ctx), (*entry).params)
 }
 

@@ -4,87 +4,77 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/riverqueue/river"
+
+	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
 )
 
+// A culprit is whose fault a failed insert is.
 type culprit int
 
 const (
-	onNobody   culprit = iota // the error does not say
-	onJob                     // nothing was written, and would not be another time
+	onEither   culprit = iota // a trigger, constraint or hook may be refusing one job or all
+	onJob                     // some job of the batch can never be inserted
 	onDatabase                // any job would have failed
 )
 
-// blame reads an error of InsertMany. It knows the drivers' errors by their
-// methods and texts, so as to import none of them.
-func blame(err error) culprit {
+// blame reads the error of an insert that River found valid.
+func blame(db database, err error, entries []*entry) culprit {
+	switch {
+	case marks.Read(err).Permanent: // A hook is sure.
+		return onJob
+	case isBrokenConnection(err):
+		return onDatabase
+	}
+	return db.blame(err, entries)
+}
+
+var brokenConnections = []error{
+	context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF,
+	driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone,
+}
+
+func isBrokenConnection(err error) bool {
 	var (
-		unknownKind *river.UnknownJobKindError
-		encoder     *json.MarshalerError
-		network     net.Error
-		sqlite      interface{ Code() int }
-		pgx         interface{ SafeToRetry() bool }
+		network net.Error
+		pgx     interface{ SafeToRetry() bool }
 	)
-	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	is := func(target error) bool { return errors.Is(err, target) }
-	switch class := sqlClass(err); {
-	case errors.As(err, &unknownKind), errors.As(err, &encoder), says(sqliteTwins):
-		return onJob
-	case class == "54" && says("wraparound"): // shares its code with values that are too big
-		return onDatabase
-	case slices.Contains([]string{"21", "22", "23", "54"}, class): // cardinality, data, constraint, size
-		return onJob
-	case class == "P0": // raised by a trigger, for reasons of its own
-		return onNobody
-	case class != "", errors.As(err, &network), errors.As(err, &pgx),
-		slices.ContainsFunc(brokenConnection, is), slices.ContainsFunc(outages, says):
-		return onDatabase
-	case errors.As(err, &sqlite):
-		const general, tooBig, constraint, mismatch = 1, 18, 19, 20
-		if !slices.Contains([]int{general, tooBig, constraint, mismatch}, sqlite.Code()&0xff) {
-			return onDatabase
-		}
+	return errors.As(err, &network) || errors.As(err, &pgx) || slices.ContainsFunc(brokenConnections, is)
+}
+
+// validate returns River's objection to any of entries, such as a bad priority.
+//
+// Those errors have no type to tell them from a hook's. But River encodes and
+// checks all the jobs of a call, in order, before it runs a hook or a statement.
+// So a last job that stops it shows whether the others have passed.
+func validate(ctx context.Context, tx transaction, entries []*entry) error {
+	last := new(backstop)
+	err := cause.Protect(func() error {
+		_, err := tx.insertMany(ctx, append(paramsOf(entries), river.InsertManyParams{Args: last}))
+		return err
+	})
+	if last.reached {
+		return nil
 	}
-	return onNobody
+	return err
 }
 
-// mayStillCommit reports whether the transaction that gave err could be open yet.
-func mayStillCommit(err error) bool {
-	text := err.Error()
-	return !strings.HasPrefix(text, neverBegun) && (blame(err) == onDatabase || strings.Contains(text, "commit"))
+// A backstop is a job that River refuses, as of an unknown kind or else when encoding it.
+type backstop struct{ reached bool }
+
+func (b *backstop) Kind() string {
+	b.reached = true
+	return "riverbatch_backstop"
 }
 
-// River's own texts.
-const (
-	neverBegun  = "error beginning transaction"
-	sqliteTwins = "unique key appears more than once"
-)
-
-var brokenConnection = []error{
-	context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone,
-}
-
-// outages stop writes but may let reads through, so that a job would seem to be
-// at fault. The first is River's text and the rest are SQLite's, not all of
-// whose drivers have a method for the code.
-var outages = []string{
-	neverBegun, "database is locked", "database table is locked", "database or disk is full",
-	"disk I/O error", "readonly database", "disk image is malformed", "no such table",
-}
-
-// sqlClass returns the first two characters of a Postgres error's code, or "".
-func sqlClass(err error) string {
-	var postgres interface{ SQLState() string }
-	if !errors.As(err, &postgres) {
-		return ""
-	}
-	state := postgres.SQLState()
-	return state[:min(len(state), 2)]
+func (b *backstop) MarshalJSON() ([]byte, error) {
+	b.reached = true
+	return nil, errors.ErrUnsupported
 }

@@ -3,7 +3,6 @@ package riverbatch
 import (
 	"context"
 	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/riverqueue/river"
+
+	"github.com/sheaf/sheaf/backoff"
 )
 
 type postgresError struct{ state, text string }
@@ -26,59 +27,54 @@ type sqliteError struct {
 func (e sqliteError) Error() string { return e.text }
 func (e sqliteError) Code() int     { return e.code }
 
-func TestBlame(t *testing.T) {
-	for want, errs := range map[culprit][]error{
-		onJob: {
-			&river.UnknownJobKindError{Kind: "k"},
-			postgresError{"21000", "cannot affect row a second time"},
-			postgresError{"22P05", "unsupported Unicode escape sequence"},
-			postgresError{"23514", "violates check constraint"},
-			postgresError{"54000", "string too long to represent as jsonb string"},
-			encodingError(io.EOF),
-		},
-		onDatabase: {
-			context.DeadlineExceeded, io.ErrUnexpectedEOF, driver.ErrBadConn, net.ErrClosed,
-			postgresError{"25006", "read-only transaction"},
-			postgresError{"40P01", "deadlock detected"},
-			postgresError{"54000", "not accepting commands to avoid wraparound data loss"},
-			sqliteError{261, "busy while recovering"},
-			sqliteError{1, "no such table: river_notification"},
-			errors.New("database is locked"),
-			errors.New("error beginning transaction: the pool has no room"),
-		},
-		onNobody: {
-			errors.New("priority must be between 1 and 4"),
-			postgresError{"P0001", "raised"},
-			sqliteError{275, "CHECK constraint failed"},
-			sqliteError{1, "malformed JSON"},
-		},
-	} {
+func checkBlame(t *testing.T, db database, job *entry, cases map[culprit][]error) {
+	t.Helper()
+	for want, errs := range cases {
 		for _, err := range errs {
-			if got := blame(fmt.Errorf("wrapped: %w", err)); got != want {
-				t.Errorf("blame(%q) = %d, want %d", err, got, want)
+			if got := blame(db, fmt.Errorf("wrapped: %w", err), []*entry{job}); got != want {
+				t.Errorf("%T: blame(%q) = %d, want %d", db, err, got, want)
 			}
 		}
 	}
 }
 
-func TestMayStillCommit(t *testing.T) {
-	for err, want := range map[error]bool{
-		io.EOF: true,
-		errors.New("error committing transaction: gone"):      true,
-		fmt.Errorf("error beginning transaction: %w", io.EOF): false,
-		errors.New("priority must be between 1 and 4"):        false,
-	} {
-		if got := mayStillCommit(err); got != want {
-			t.Errorf("mayStillCommit(%q) = %t", err, got)
-		}
+func TestBlame(t *testing.T) {
+	plain := &entry{args: word("plain")}
+	for _, db := range []database{postgres{}, sqlite{}} {
+		checkBlame(t, db, plain, map[culprit][]error{
+			onJob:      {backoff.Permanent(errors.New("the hook is sure")), backoff.Permanent(io.EOF)},
+			onDatabase: {context.DeadlineExceeded, io.ErrUnexpectedEOF, driver.ErrBadConn, net.ErrClosed},
+			onEither:   {errors.New("the hook refuses")},
+		})
 	}
-}
-
-type failingEncoder struct{ err error }
-
-func (e failingEncoder) MarshalJSON() ([]byte, error) { return nil, e.err }
-
-func encodingError(cause error) error {
-	_, err := json.Marshal(failingEncoder{cause})
-	return err
+	nul := postgresError{"22P05", "unsupported Unicode escape sequence"}
+	checkBlame(t, postgres{}, plain, map[culprit][]error{
+		onJob: {postgresError{"23514", `violates check constraint "max_attempts_is_positive"`}},
+		onDatabase: {
+			postgresError{"2200H", "reached maximum value of sequence"},
+			postgresError{"23505", `violates unique constraint "river_job_pkey"`},
+			postgresError{"25006", "read-only transaction"},
+			postgresError{"40P01", "deadlock detected"},
+			postgresError{"54000", "not accepting commands to avoid wraparound data loss"},
+		},
+		onEither: {
+			nul,
+			postgresError{"21000", "cannot affect row a second time"},
+			postgresError{"23505", `violates unique constraint "one_job_for_each_order"`},
+			postgresError{"23514", `no partition of relation "river_job" found for row`},
+			postgresError{"54000", "string too long to represent as jsonb string"},
+			postgresError{"P0001", "raised"},
+			postgresError{"ZZ001", "raised with a code of its own"},
+		},
+	})
+	checkBlame(t, postgres{}, &entry{args: word("\x00")}, map[culprit][]error{onJob: {nul}})
+	checkBlame(t, postgres{}, &entry{args: word(""), opts: river.InsertOpts{Metadata: []byte(`{"a":"\u0000"}`)}}, map[culprit][]error{onJob: {nul}})
+	checkBlame(t, sqlite{}, plain, map[culprit][]error{
+		onDatabase: {
+			sqliteError{261, "busy while recovering"},
+			sqliteError{1, "no such table: river_notification"},
+			errors.New("database is locked"),
+		},
+		onEither: {sqliteError{275, "CHECK constraint failed"}, sqliteError{1, "malformed JSON"}},
+	})
 }

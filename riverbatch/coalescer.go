@@ -12,7 +12,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
-	"github.com/sheaf/sheaf/internal/journal"
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
 // CoalescerConfig holds the settings of a [Coalescer]. The zero value is ready
@@ -44,16 +44,14 @@ type Coalescer[In river.JobArgs, Out any] struct {
 	inserter inserter
 	poller   *poller
 	opts     river.InsertOpts
-	journal  journal.Journal
 }
 
 type item[In river.JobArgs] struct {
+	shell.Unattended
 	value   In
 	encoded []byte
 
-	// On the first item of a batch: its job, which must outlast an attempt.
-	job   *entry
-	items int
+	job *entry // on the first item of a batch, since a doubt must outlast its attempt
 }
 
 // A placement says where an item went.
@@ -62,11 +60,13 @@ type placement struct {
 	index int
 }
 
-// NewCoalescer returns a coalescer over client, which is usually a *river.Client.
+// NewCoalescer returns a coalescer over client. It does not use the database yet.
 func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig) (*Coalescer[In, Out], error) {
+	table, err := tableOf(client)
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case client == nil:
-		return nil, errNilClient
 	case reflect.TypeFor[In]().Kind() == reflect.Interface:
 		return nil, errors.New("riverbatch: the item type is an interface, so it has no one kind")
 	case cfg.MaxBytes != 0 && cfg.MaxBytes <= envelopeBytes:
@@ -83,11 +83,11 @@ func NewCoalescer[In river.JobArgs, Out any](client Client, cfg CoalescerConfig)
 	if (&rivertype.JobRow{Metadata: model.opts.Metadata}).Output() != nil {
 		return nil, errors.New(`riverbatch: InsertOpts.Metadata has the key "output", which is where the answers go`)
 	}
-	c := &Coalescer[In, Out]{inserter: inserter{client: client}, opts: model.opts}
+	c := &Coalescer[In, Out]{inserter: inserter{table: table}, opts: model.opts}
 	if c.poller, err = newPoller(client, cmp.Or(cfg.PollInterval, defaultPollInterval)); err != nil {
 		return nil, err
 	}
-	settings := batching[*item[In]](cfg.Config, &c.journal)
+	settings := batching(cfg.Config, c.asJob)
 	settings.MaxBytes = cmp.Or(cfg.MaxBytes, defaultMaxBytes) - envelopeBytes + len(",")
 	settings.SizeOf = func(it *item[In]) int { return len(it.encoded) + len(",") }
 	if c.batcher, err = sheaf.NewBatcher(c.enqueue, settings); err != nil {
@@ -110,22 +110,19 @@ func (c *Coalescer[In, Out]) Add(ctx context.Context, value In) (Handle[Out], er
 
 func (c *Coalescer[In, Out]) enqueue(ctx context.Context, items []*item[In]) ([]placement, error) {
 	first := items[0]
-	if first.items != len(items) { // a new batch, or half of one
+	if first.job == nil || first.job.doubt == nil {
 		list := []byte{'['}
 		for _, it := range items {
 			list = append(append(list, it.encoded...), ',')
 		}
 		list[len(list)-1] = ']'
-		job, err := newEntry(Args[In]{formatVersion, list}, &c.opts)
-		if err != nil {
-			return nil, err
-		}
-		first.job, first.items = job, len(items)
+		first.job = &entry{args: Args[In]{formatVersion, list}, opts: c.opts}
 	}
-	if err := c.inserter.insert(ctx, []*entry{first.job}); err != nil {
+	results, err := c.inserter.insert(ctx, []*entry{first.job})
+	if err != nil {
 		return nil, err
 	}
-	job := c.poller.watch(first.job.result.Job.ID, len(items))
+	job := c.poller.watch(results[0].Job.ID, len(items))
 	placements := make([]placement, len(items))
 	for i := range placements {
 		placements[i] = placement{job, i}
@@ -134,6 +131,11 @@ func (c *Coalescer[In, Out]) enqueue(ctx context.Context, items []*item[In]) ([]
 }
 
 func (it *item[In]) export() In { return it.value }
+
+func (c *Coalescer[In, Out]) asJob(it *item[In]) river.InsertManyParams {
+	opts := cloneOpts(c.opts)
+	return river.InsertManyParams{Args: it.value, InsertOpts: &opts}
+}
 
 // Flush is like [sheaf.Buffer.Flush]: it waits for the inserts, not for the
 // work. Its error is a *sheaf.UndeliveredError[In].
@@ -144,7 +146,6 @@ func (c *Coalescer[In, Out]) Flush(ctx context.Context) error {
 // Close is like [sheaf.Buffer.Close]. Its error hands back the items that are
 // left, in a *sheaf.UndeliveredError[In]. Handles go on working afterwards.
 func (c *Coalescer[In, Out]) Close(ctx context.Context) error {
-	defer c.journal.Drain()
 	return handBack(c.batcher.Close(ctx), (*item[In]).export)
 }
 

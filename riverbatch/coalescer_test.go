@@ -6,35 +6,15 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 )
-
-// An idleQueue takes jobs, and lists them as waiting for ever.
-type idleQueue struct {
-	inserted, queries atomic.Int64
-}
-
-func (q *idleQueue) InsertMany(context.Context, []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	return []*rivertype.JobInsertResult{{Job: &rivertype.JobRow{ID: q.inserted.Add(1)}}}, nil
-}
-
-func (q *idleQueue) JobList(context.Context, *river.JobListParams) (*river.JobListResult, error) {
-	q.queries.Add(1)
-	found := new(river.JobListResult)
-	for id := range q.inserted.Load() {
-		found.Jobs = append(found.Jobs, &rivertype.JobRow{ID: id + 1})
-	}
-	return found, nil
-}
 
 func TestCoalescerNamesABadSetting(t *testing.T) {
 	for _, c := range []struct {
@@ -53,25 +33,25 @@ func TestCoalescerNamesABadSetting(t *testing.T) {
 		{"Timeout", CoalescerConfig{Config: Config{Timeout: -1}}},
 		{"Attempts", CoalescerConfig{Config: Config{Retry: backoff.Policy{Attempts: -1}}}},
 	} {
-		if _, err := NewCoalescer[memo, int](new(idleQueue), c.cfg); err == nil || !strings.Contains(err.Error(), c.field) {
+		if _, err := NewCoalescer[memo, int](newIdleQueue().client(t), c.cfg); err == nil || !strings.Contains(err.Error(), c.field) {
 			t.Errorf("a bad %s: %v", c.field, err)
 		}
 	}
 	if _, err := NewCoalescer[memo, int](nil, CoalescerConfig{}); !errors.Is(err, errNilClient) {
 		t.Errorf("a nil client: %v", err)
 	}
-	if _, err := NewCoalescer[river.JobArgs, int](new(idleQueue), CoalescerConfig{}); err == nil {
+	if _, err := NewCoalescer[river.JobArgs, int](newIdleQueue().client(t), CoalescerConfig{}); err == nil {
 		t.Error("an interface was accepted as the item type")
 	}
-	if _, err := NewCoalescer[memo, int](new(idleQueue), CoalescerConfig{MaxBytes: sheaf.Unlimited}); err != nil {
+	if _, err := NewCoalescer[memo, int](newIdleQueue().client(t), CoalescerConfig{MaxBytes: sheaf.Unlimited}); err != nil {
 		t.Errorf("the largest MaxBytes: %v", err)
 	}
 }
 
 func TestHandlesShareOneQueryAnInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := new(idleQueue)
-		c, err := NewCoalescer[memo, int](queue, CoalescerConfig{Config: Config{MaxSize: 10}})
+		queue := newIdleQueue()
+		c, err := NewCoalescer[memo, int](queue.client(t), CoalescerConfig{Config: Config{MaxSize: 10}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -113,15 +93,11 @@ func TestHandlesShareOneQueryAnInterval(t *testing.T) {
 	})
 }
 
-type brokenQueue struct{ idleQueue }
-
-func (*brokenQueue) InsertMany(context.Context, []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	return nil, io.ErrUnexpectedEOF
-}
-
 func TestCoalescerHandsBackWhatIsLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, err := NewCoalescer[word, int](new(brokenQueue), CoalescerConfig{})
+		queue := newIdleQueue()
+		queue.down = io.ErrUnexpectedEOF
+		c, err := NewCoalescer[word, int](queue.client(t), CoalescerConfig{})
 		if err != nil {
 			t.Fatal(err)
 		}

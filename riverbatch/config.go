@@ -14,24 +14,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/internal/fields"
-	"github.com/sheaf/sheaf/internal/journal"
 )
 
-// Client is the part of a *river.Client that this package uses.
-type Client interface {
-	InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error)
-	JobList(ctx context.Context, params *river.JobListParams) (*river.JobListResult, error)
-}
-
-var errNilClient = errors.New("riverbatch: the client is nil")
+// NoWait is the MaxWait with which nothing waits for company. Batches still form,
+// from what arrives during an insert.
+const NoWait time.Duration = math.MinInt64
 
 // Config holds the settings of a [Batcher] or a [Coalescer]. The zero Config is
 // ready to use.
@@ -39,7 +34,7 @@ type Config struct {
 	// MaxSize is the most jobs in an insert, or items in a job. Zero means 100.
 	MaxSize int
 
-	// MaxWait is how long one waits for company. Zero means 500 ms.
+	// MaxWait is how long one waits for company. Zero means 500 ms. See also NoWait.
 	MaxWait time.Duration
 
 	// MaxQueued is the most that wait; past it, adds block. Zero means 10000,
@@ -57,7 +52,12 @@ type Config struct {
 	// hear of. If it is nil, such failures are logged.
 	OnError func(ctx context.Context, err error)
 
-	// Logger is where those go. Nil means slog.Default().
+	// OnDrop takes over the jobs that are given up or left at Close, which Flush and
+	// Close then count but do not hand back. From a Coalescer it gets each item as
+	// Args. The reason is a *sheaf.UndeliveredError[river.InsertManyParams].
+	OnDrop func(ctx context.Context, jobs []river.InsertManyParams, reason error)
+
+	// Logger gets what no callback or caller does. Nil means slog.Default().
 	Logger *slog.Logger
 
 	// Observer, if set, gets metrics and traces: see package otelsheaf.
@@ -69,29 +69,38 @@ const (
 	defaultTimeout = 30 * time.Second
 )
 
-// batching returns the settings for the batcher behind c, which logs to log.
-func batching[T any](c Config, log *journal.Journal) sheaf.Config[T] {
+// batching returns the settings for the batcher behind c.
+func batching[T any](c Config, asJob func(T) river.InsertManyParams) sheaf.Config[T] {
 	cfg := fields.Copy[sheaf.Config[T]](c)
-	cfg.MaxWait, cfg.Timeout = cmp.Or(c.MaxWait, defaultMaxWait), cmp.Or(c.Timeout, defaultTimeout)
-	cfg.Retry.Attempts, cfg.FailurePolicy = cmp.Or(c.Retry.Attempts, 5), sheaf.Keep
-
-	// A sheaf.Batcher trusts its callers to read their results. Ours need not.
-	log.Name, log.Logger = "riverbatch", c.Logger
-	cfg.OnError = func(ctx context.Context, err error) {
-		log.Report(ctx, c.OnError, journal.Entry{Level: slog.LevelError, Message: "insert failed", Err: err})
+	cfg.Timeout = cmp.Or(c.Timeout, defaultTimeout)
+	cfg.Retry.Attempts = cmp.Or(c.Retry.Attempts, 5)
+	cfg.FailurePolicy = sheaf.Keep
+	switch c.MaxWait {
+	case 0:
+		cfg.MaxWait = defaultMaxWait
+	case NoWait:
+		cfg.MaxWait = 0
+	}
+	if c.OnDrop != nil {
+		cfg.OnDrop = func(ctx context.Context, items []T, reason error) {
+			c.OnDrop(ctx, exportAll(items, asJob), handBack(reason, asJob))
+		}
 	}
 	return cfg
 }
 
-// handBack restates the error of a Flush or Close in the caller's item type.
+// handBack restates an error that accounts for items in the caller's item type.
 func handBack[Stored, T any](err error, export func(Stored) T) error {
-	var left *sheaf.UndeliveredError[Stored]
-	if !errors.As(err, &left) {
+	left, ok := errors.AsType[*sheaf.UndeliveredError[Stored]](err)
+	if !ok {
 		return err
 	}
-	exported := &sheaf.UndeliveredError[T]{Count: left.Count, InDoubt: left.InDoubt, Err: left.Err}
-	for _, item := range left.Items {
-		exported.Items = append(exported.Items, export(item))
+	return &sheaf.UndeliveredError[T]{Count: left.Count, InDoubt: left.InDoubt, Items: exportAll(left.Items, export), Err: left.Err}
+}
+
+func exportAll[Stored, T any](items []Stored, export func(Stored) T) (all []T) {
+	for _, item := range items {
+		all = append(all, export(item))
 	}
-	return exported
+	return all
 }

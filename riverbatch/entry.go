@@ -1,90 +1,68 @@
 package riverbatch
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/rivertype"
+
+	"github.com/sheaf/sheaf/internal/shell"
 )
 
-// An entry is a job to insert, with what its attempts have found out.
+// An entry is a job to insert.
 type entry struct {
-	args     river.JobArgs
-	opts     river.InsertOpts
-	metadata []byte // the members of opts.Metadata, each with a comma after it
+	shell.Unattended
+	args river.JobArgs
+	opts river.InsertOpts
 
-	result  *rivertype.JobInsertResult
-	doubt   *attempt // the insert that may have written it
-	index   int      // in that insert
-	suspect bool     // it has failed alone once, for no known reason
+	// doubt is on the first entry of a batch whose commit is yet to be checked.
+	// The engine brings such a batch back unchanged.
+	doubt *commit
 }
 
 func newEntry(args river.JobArgs, opts *river.InsertOpts) (*entry, error) {
 	if args == nil {
 		return nil, errors.New("riverbatch: args is nil")
 	}
-	e := &entry{args: args}
 	if opts == nil {
-		return e, nil
+		return &entry{args: args}, nil
 	}
-	e.opts = *opts
-	e.opts.Metadata, e.opts.Tags = slices.Clone(opts.Metadata), slices.Clone(opts.Tags)
-	e.opts.UniqueOpts.ByState = slices.Clone(opts.UniqueOpts.ByState)
-	if len(opts.Metadata) == 0 {
-		return e, nil
-	}
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(opts.Metadata, &members); err != nil {
-		return nil, fmt.Errorf("riverbatch: Metadata is not a JSON object: %w", err)
-	}
-	delete(members, markKey) // as when it was copied from another job
-	if len(members) > 0 {
-		object, err := json.Marshal(members)
-		if err != nil {
-			return nil, fmt.Errorf("riverbatch: Metadata: %w", err)
+	if len(opts.Metadata) > 0 {
+		if err := json.Unmarshal(opts.Metadata, new(map[string]json.RawMessage)); err != nil {
+			return nil, fmt.Errorf("riverbatch: Metadata is not a JSON object: %w", err)
 		}
-		e.metadata = fmt.Appendf(nil, "%s,", object[1:len(object)-1])
 	}
-	return e, nil
+	return &entry{args: args, opts: cloneOpts(*opts)}, nil
 }
 
-func (e *entry) params() river.InsertManyParams {
-	return river.InsertManyParams{Args: e.args, InsertOpts: &e.opts}
-}
-
-// markKey is the metadata key by which a job is found again if the reply to its
-// commit is lost. Its value is the insert's token and the job's index in it.
-const markKey = "sheaf_insert"
-
-// marked returns e's options as those of the ith job in an attempt.
-func (e *entry) marked(a *attempt, i int) river.InsertOpts {
-	opts := e.opts
-	opts.Metadata = fmt.Appendf(nil, `{%s"`+markKey+`":["%s",%d]}`, e.metadata, a.token, i)
+func cloneOpts(opts river.InsertOpts) river.InsertOpts {
+	opts.Metadata = slices.Clone(opts.Metadata)
+	opts.Tags = slices.Clone(opts.Tags)
+	opts.UniqueOpts.ByState = slices.Clone(opts.UniqueOpts.ByState)
 	return opts
 }
 
-// likeness returns a text that equal unique jobs share, or "" for any other job.
-func (e *entry) likeness() string {
-	unique := !reflect.ValueOf(&e.opts.UniqueOpts).Elem().IsZero()
-	var own river.InsertOpts
-	if args, ok := e.args.(river.JobArgsWithInsertOpts); ok {
-		own = args.InsertOpts()
-		unique = unique || !reflect.ValueOf(own.UniqueOpts).IsZero()
+// params has a copy of the options. River shows hooks their memory, and what a
+// hook changes there must not reach the next attempt.
+func (e *entry) params() river.InsertManyParams {
+	opts := cloneOpts(e.opts)
+	return river.InsertManyParams{Args: e.args, InsertOpts: &opts}
+}
+
+func paramsOf(entries []*entry) []river.InsertManyParams {
+	params := make([]river.InsertManyParams, len(entries))
+	for i, e := range entries {
+		params[i] = e.params()
 	}
-	if !unique {
-		return ""
-	}
-	text, err := json.Marshal(struct {
-		Kind      string
-		Args      river.JobArgs
-		Opts, Own river.InsertOpts
-	}{e.args.Kind(), e.args, e.opts, own})
-	if err != nil {
-		return "" // River will say what is wrong with it.
-	}
-	return string(text)
+	return params
+}
+
+// hasNUL reports whether e has the one character that jsonb cannot hold.
+func (e *entry) hasNUL() bool {
+	nul := []byte(`\u0000`)
+	args, err := json.Marshal(e.args)
+	return err == nil && bytes.Contains(args, nul) || bytes.Contains(e.opts.Metadata, nul)
 }

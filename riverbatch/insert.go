@@ -2,110 +2,122 @@ package riverbatch
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
 )
 
-// An inserter makes one attempt at a time. Its errors steer the engine: Split
-// where a job is at fault, and any other to have the same jobs tried again.
+// An inserter makes one attempt at a time, in one transaction. Its errors tell the
+// engine what to do next: see verdict.
 type inserter struct {
-	client  Client
-	dialect dialect
+	table
+	lastTook       time.Duration // the hooks and statements of the last attempt
+	onlyDuplicates bool          // the last attempt succeeded without writing a job
 }
 
-// An attempt is one call of InsertMany.
-type attempt struct {
-	token        string
-	began, ended time.Time
-	mayCommit    bool // the connection broke, so the transaction could still be open
+// insert returns a result for each entry, or why there are none.
+func (in *inserter) insert(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
+	first := entries[0]
+	if first.doubt != nil {
+		if results, err := in.settle(ctx, first); results != nil || err != nil {
+			return results, err
+		}
+	}
+	results, failure := in.transact(ctx, entries)
+	if failure == nil {
+		in.onlyDuplicates = !slices.ContainsFunc(results, isNew)
+		return results, nil
+	}
+	if first.doubt != nil {
+		results, err := in.settle(ctx, first)
+		if err != nil {
+			return nil, errors.Join(failure.err, err)
+		}
+		if results != nil {
+			return results, nil
+		}
+	}
+	return nil, in.verdict(failure)
 }
 
-// insert gives each entry a result, or returns why it could not.
-func (in *inserter) insert(ctx context.Context, entries []*entry) error {
-	if err := in.settleDoubts(ctx, entries); err != nil {
-		return err
-	}
-	for slices.ContainsFunc(entries, unanswered) {
-		// A job whose hook or encoder panics must not block those behind it.
-		err := cause.Protect(func() error { return in.insertOnce(ctx, entries) })
-		if err == nil {
-			continue
-		}
-		switch blame(err) {
-		case onDatabase:
-			return err
-		case onJob:
-			for _, e := range entries {
-				e.doubt = nil
-			}
-			return sheaf.Split(backoff.Permanent(err))
-		}
-		// An error of River's or a hook's, or a broken connection in a guise that
-		// we do not know. A job is blamed only if the database answers meanwhile,
-		// and the job then fails alone a second time.
-		if lookupErr := in.settleDoubts(ctx, entries); lookupErr != nil {
-			return errors.Join(err, lookupErr)
-		}
-		if first := entries[0]; slices.ContainsFunc(entries, unanswered) && (len(entries) > 1 || first.suspect) {
-			return sheaf.Split(backoff.Permanent(err))
-		}
-		entries[0].suspect = true
-	}
-	return nil
-}
+func isNew(result *rivertype.JobInsertResult) bool { return !result.UniqueSkippedAsDuplicate }
 
-func unanswered(e *entry) bool { return e.result == nil }
-
-// insertOnce inserts the entries that have no result. The database refuses two
-// equal unique jobs in one statement, so only the first of them is sent.
-func (in *inserter) insertOnce(ctx context.Context, entries []*entry) error {
-	var sent []*entry
-	firsts, twins := map[string]*entry{}, map[*entry]*entry{}
-	for _, e := range entries {
-		if !unanswered(e) {
-			continue
-		}
-		if likeness := e.likeness(); likeness != "" {
-			if twins[e] = firsts[likeness]; twins[e] != nil {
-				continue
-			}
-			firsts[likeness] = e
-		}
-		sent = append(sent, e)
-	}
-
-	a := &attempt{token: rand.Text(), began: time.Now()}
-	params, opts := make([]river.InsertManyParams, len(sent)), make([]river.InsertOpts, len(sent))
-	for i, e := range sent {
-		e.doubt, e.index, opts[i] = a, i, e.marked(a, i)
-		params[i] = river.InsertManyParams{Args: e.args, InsertOpts: &opts[i]}
-	}
-	results, err := in.client.InsertMany(ctx, params)
+// settle ends the doubt on e. It returns the results if the commit took effect.
+func (in *inserter) settle(ctx context.Context, e *entry) ([]*rivertype.JobInsertResult, error) {
+	c := e.doubt
+	committed, err := in.tookEffect(ctx, c)
 	if err != nil {
-		a.ended, a.mayCommit = time.Now(), mayStillCommit(err)
-		return err
+		return nil, err
 	}
-	if len(results) != len(sent) || slices.Contains(results, nil) {
-		return fmt.Errorf("riverbatch: InsertMany gave %d results for %d jobs, or a nil one", len(results), len(sent))
+	e.doubt = nil
+	if !committed {
+		return nil, nil
 	}
-	for i, e := range sent {
-		e.result, e.doubt = results[i], nil
+	in.onlyDuplicates = false
+	return c.results, nil
+}
+
+// A failure is how a transaction went wrong.
+type failure struct {
+	err     error
+	culprit culprit
+}
+
+// verdict marks the error of a transaction that is known not to have committed.
+func (in *inserter) verdict(f *failure) error {
+	err := marks.Undone(f.err)
+	if f.culprit == onJob {
+		return sheaf.Split(backoff.Permanent(err))
 	}
-	for twin, first := range twins {
-		// Without a key River is not enforcing uniqueness, and the twin goes next.
-		if first != nil && len(first.result.Job.UniqueKey) > 0 {
-			twin.result = &rivertype.JobInsertResult{Job: first.result.Job, UniqueSkippedAsDuplicate: true}
-		}
+	// The engine takes any success as evidence against a job that fails. But a
+	// table that refuses all new rows still skips duplicates. After those, an
+	// ordinary failure makes the engine look for new evidence.
+	if f.culprit == onEither && !in.onlyDuplicates {
+		return sheaf.Split(err)
 	}
-	return nil
+	in.onlyDuplicates = false
+	return err
+}
+
+// leastSilence is about how long a dead connection holds up the jobs behind it.
+const leastSilence = 3 * time.Second
+
+// newLease allows for slow hooks, which run while the transaction is silent. If
+// the server ends one attempt for that, the next is given more time.
+func (in *inserter) newLease() lease {
+	return lease{key: rand.Int64(), silence: leastSilence + 2*in.lastTook.Truncate(time.Second)}
+}
+
+// transact inserts entries. Only if the commit itself fails does it leave a doubt.
+func (in *inserter) transact(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, *failure) {
+	tx, err := in.begin(ctx)
+	if err != nil {
+		return nil, &failure{err, onDatabase}
+	}
+	defer tx.end(ctx)
+	lease := in.newLease()
+	if err := in.database.hold(ctx, tx, lease); err != nil {
+		return nil, &failure{fmt.Errorf("riverbatch: preparing a transaction: %w", err), onDatabase}
+	}
+
+	began := time.Now()
+	results, failed := in.write(ctx, tx, entries)
+	in.lastTook = time.Since(began)
+	if failed != nil {
+		return nil, failed
+	}
+
+	if err := tx.Commit(ctx); err != nil {
+		entries[0].doubt = &commit{lease, results}
+		return nil, &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries)}
+	}
+	return results, nil
 }

@@ -45,6 +45,8 @@ type sighting struct {
 	err     error    // why there never will be any
 }
 
+const maxPage = 10_000 // River's limit
+
 // roll is how often a look also fetches jobs with no news, to notice any that
 // have been deleted. Rows come with their payloads, so it is not done each time.
 const roll = 2 * time.Second

@@ -113,6 +113,14 @@ func (p *Postgres) Restart() error {
 	return nil
 }
 
+// RestartAsStandby is Restart for a server that only reads until pg_promote is called.
+func (p *Postgres) RestartAsStandby() error {
+	if err := os.WriteFile(filepath.Join(p.dir, "data", "standby.signal"), nil, 0o666); err != nil {
+		return err
+	}
+	return p.Restart()
+}
+
 // Exec runs statements in the server's first database.
 func (p *Postgres) Exec(statements string) error {
 	ctx := context.Background()

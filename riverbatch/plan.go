@@ -1,0 +1,106 @@
+package riverbatch
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+)
+
+// A plan divides a batch among the calls to River in one transaction. Most
+// batches need one call. Jobs are given by their index in the batch.
+type plan struct {
+	calls [][]int
+	twins []twin
+}
+
+// A twin is a unique job that is not sent, since it repeats an earlier one.
+type twin struct{ index, first int }
+
+// A step is a job to send, with what decides its place.
+type step struct {
+	index int
+	turn  int    // the earlier steps with its unique key, which a statement may touch only once
+	group string // its kind, if that has middleware: River shows it all the jobs of a call
+	lock  string // its place in the order of all unique keys; empty if it has none
+}
+
+// newPlan plans the entries with the given indexes. It calls their arguments' methods.
+func newPlan(entries []*entry, indexes []int) plan {
+	var p plan
+	steps := make([]step, 0, len(indexes))
+	firsts, turns, now := map[string]int{}, map[string]int{}, time.Now()
+	for _, i := range indexes {
+		s := step{index: i, group: groupOf(entries[i].args)}
+		unique := uniquenessOf(entries[i], now)
+		if unique.key == "" {
+			steps = append(steps, s)
+			continue
+		}
+		if first, ok := firsts[unique.likeness]; ok {
+			p.twins = append(p.twins, twin{i, first})
+			continue
+		}
+		firsts[unique.likeness] = i
+		s.turn = turns[unique.key]
+		turns[unique.key]++
+		s.lock = "\x00" + unique.key
+		if !unique.anyKind {
+			s.lock = s.group + s.lock // so that sorting by it keeps a group together
+		}
+		steps = append(steps, s)
+	}
+	slices.SortStableFunc(steps, compareCalls)
+	sortUnique(steps)
+	p.calls = callsOf(steps)
+	return p
+}
+
+func groupOf(args river.JobArgs) string {
+	if own, ok := args.(river.JobArgsWithPlugins); ok && slices.ContainsFunc(own.Plugins(), wrapsInserts) {
+		return args.Kind()
+	}
+	return ""
+}
+
+func wrapsInserts(plugin rivertype.Plugin) bool {
+	_, ok := plugin.(rivertype.JobInsertMiddleware)
+	return ok
+}
+
+// compareCalls returns zero for steps that can share a call.
+func compareCalls(a, b step) int {
+	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.group, b.group))
+}
+
+// sortUnique has the unique jobs change places. An insert locks each key until it
+// commits, so two that take the same keys in different orders would deadlock.
+func sortUnique(steps []step) {
+	var places []int
+	var unique []step
+	for i, s := range steps {
+		if s.lock != "" {
+			places = append(places, i)
+			unique = append(unique, s)
+		}
+	}
+	slices.SortFunc(unique, func(a, b step) int {
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.lock, b.lock))
+	})
+	for n, i := range places {
+		steps[i] = unique[n]
+	}
+}
+
+func callsOf(steps []step) (calls [][]int) {
+	for i, s := range steps {
+		if i == 0 || compareCalls(steps[i-1], s) != 0 {
+			calls = append(calls, nil)
+		}
+		last := len(calls) - 1
+		calls[last] = append(calls[last], s.index)
+	}
+	return calls
+}

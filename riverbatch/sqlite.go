@@ -1,0 +1,48 @@
+package riverbatch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/rivershared/util/dbutil"
+)
+
+// sqlite has one writer at a time, so whoever gets the write lock knows that every
+// earlier insert has ended.
+type sqlite struct{ schema string }
+
+func (sqlite) hold(context.Context, riverdriver.ExecutorTx, lease) error { return nil }
+
+// awaitEnd takes the write lock, with a write to no row.
+func (s sqlite) awaitEnd(ctx context.Context, tx riverdriver.ExecutorTx, _ lease) error {
+	name := "river_job"
+	if s.schema != "" {
+		name = dbutil.SafeIdentifier(s.schema) + "." + name
+	}
+	return tx.Exec(ctx, "UPDATE "+name+" SET kind = kind WHERE false")
+}
+
+// sqliteOutages are known by their texts, since not every driver has a method for the code.
+var sqliteOutages = []string{
+	"database is locked", "database table is locked", "database or disk is full",
+	"disk I/O error", "readonly database", "disk image is malformed", "no such table",
+}
+
+func (sqlite) blame(err error, _ []*entry) culprit {
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	if slices.ContainsFunc(sqliteOutages, says) {
+		return onDatabase
+	}
+	const general, tooBig, constraint, mismatch = 1, 18, 19, 20
+	coded, ok := errors.AsType[interface {
+		error
+		Code() int
+	}](err)
+	if ok && !slices.Contains([]int{general, tooBig, constraint, mismatch}, coded.Code()&0xff) {
+		return onDatabase
+	}
+	return onEither
+}
