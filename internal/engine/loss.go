@@ -158,6 +158,8 @@ func (g *ledger[T]) prune(earliest era) (empty bool) {
 //	a Batcher's caller        it, and the flushes waiting now    a flush that covers them, if any
 //	only a flush              the flushes waiting now            the first that covers them to end
 //	nobody                    the next flush                     the same, up to one batch
+//
+// Under Unattended, a caller who Waits counts as a Delivery, and any other as nobody.
 func (m *Machine[K, T]) recordLoss(l *Lane[K, T], lost casualties[T], awaited bool) {
 	// A caller who has heard of a loss has reported it, to all but the flushes that are waiting now.
 	heard := m.callersHearAll() || len(lost.unheard.items) == 0
