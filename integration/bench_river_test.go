@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -84,4 +86,56 @@ func BenchmarkRiver(b *testing.B) {
 	b.Run("call=Insert/size=100/producers=64", func(b *testing.B) {
 		enqueue(b, pool, client, 100, 64, (*riverbatch.Batcher).Insert)
 	})
+}
+
+// BenchmarkRiverUnique has three processes add the same 100 unique jobs, each in
+// an order of its own. An operation is all 300 adds.
+func BenchmarkRiverUnique(b *testing.B) {
+	const processes, shared = 3, 100
+	pool := newRiverDatabase(b)
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{})
+	check(b, err)
+	opts := &river.InsertOpts{UniqueOpts: river.UniqueOpts{ByArgs: true}}
+
+	single := func(ctx context.Context, jobs []job) error {
+		for _, args := range jobs {
+			if _, err := client.Insert(ctx, args, opts); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	batched := func(ctx context.Context, jobs []job) error {
+		batcher, err := riverbatch.New(client, riverbatch.Config{})
+		if err != nil {
+			return err
+		}
+		for _, args := range jobs {
+			if _, err := batcher.Add(ctx, args, opts); err != nil {
+				return err
+			}
+		}
+		return batcher.Close(ctx)
+	}
+	run := func(b *testing.B, insert func(context.Context, []job) error) {
+		_, err := pool.Exec(b.Context(), "TRUNCATE river_job CASCADE")
+		check(b, err)
+		for first := 0; b.Loop(); first += shared {
+			var adding sync.WaitGroup
+			for range processes {
+				var jobs []job
+				for _, n := range rand.Perm(shared) {
+					jobs = append(jobs, job{first + n})
+				}
+				adding.Go(func() {
+					if err := insert(b.Context(), jobs); err != nil {
+						b.Error(err)
+					}
+				})
+			}
+			adding.Wait()
+		}
+	}
+	b.Run("call=Add", func(b *testing.B) { run(b, batched) })
+	b.Run("call=Client.Insert", func(b *testing.B) { run(b, single) })
 }

@@ -230,9 +230,9 @@ func TestRiverBatcherBadJobFailsAlone(t *testing.T) {
 					want = 1
 				}
 				r.add(bad.args, bad.opts)
-				r.undelivered(r.Flush(r.ctx))
+				left := r.undelivered(r.Flush(r.ctx))
 				if got := r.Stats().Failed; got != want {
-					t.Errorf("%d jobs were given up, want %d", got, want)
+					t.Errorf("%d jobs were given up, want %d: %v", got, want, left)
 				}
 			})
 		}

@@ -176,9 +176,11 @@ func TestRiverBatcherSearchesNoTable(t *testing.T) {
 	spy.loseReply(errors.New("no reply"))
 	numbers := numbersBelow(99)
 	handles := r.addNumbers(numbers[:37]...)
-	r.add(numberedJob{}, &river.InsertOpts{Priority: 9})
+	r.add(numberedJob{}, badPriority)
 	handles = append(handles, r.addNumbers(numbers[37:]...)...)
-	r.undelivered(r.Flush(r.ctx))
+	if left := r.undelivered(r.Flush(r.ctx)); left.Count != 1 {
+		t.Errorf("Flush: %v", left)
+	}
 	r.landed(handles, numbers...)
 	if got := spy.queries.Load(); got != 0 {
 		t.Errorf("%d searches", got)
