@@ -124,12 +124,13 @@ func TestRiverBatcherEqualUniqueJobs(t *testing.T) {
 		db, spy := db.spied()
 		r := plainBatcherRig(t, db, riverbatch.Config{})
 		for n, c := range []struct {
-			name string
-			add  func(n, i int) insertHandle
+			name    string
+			inserts int64
+			add     func(n, i int) insertHandle
 		}{
-			{"by options", func(n, _ int) insertHandle { return r.add(numberedJob{N: n}, uniqueByArgs) }},
-			{"by type", func(n, _ int) insertHandle { return r.add(alwaysUniqueJob{numberedJob{N: n}}, nil) }},
-			{"by tagged field", func(n, i int) insertHandle { return r.add(numberedJob{n, strconv.Itoa(i)}, uniqueByArgs) }},
+			{"by options", 1, func(n, _ int) insertHandle { return r.add(numberedJob{N: n}, uniqueByArgs) }},
+			{"by type", 1, func(n, _ int) insertHandle { return r.add(alwaysUniqueJob{numberedJob{N: n}}, nil) }},
+			{"by tagged field", 100, func(n, i int) insertHandle { return r.add(numberedJob{n, strconv.Itoa(i)}, uniqueByArgs) }},
 		} {
 			spy.transactions.Store(0)
 			var handles []insertHandle
@@ -138,7 +139,7 @@ func TestRiverBatcherEqualUniqueJobs(t *testing.T) {
 			}
 			r.must(r.Flush(r.ctx))
 			ids, numbers := r.stored()
-			if !slices.Equal(numbers, numbersBelow(n+1)) || spy.transactions.Load() != 1 {
+			if !slices.Equal(numbers, numbersBelow(n+1)) || spy.transactions.Load() != c.inserts {
 				t.Fatalf("%s: jobs %v after %d inserts", c.name, numbers, spy.transactions.Load())
 			}
 			for i, handle := range handles {

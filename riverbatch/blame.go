@@ -22,6 +22,7 @@ const (
 	onEither   culprit = iota // a trigger, constraint or hook may be refusing one job or all
 	onJob                     // some job of the batch can never be inserted
 	onDatabase                // any job would have failed
+	unsettled                 // the commit may have taken effect, and the check has failed too
 )
 
 // blame reads the error of an insert that River found valid.

@@ -13,7 +13,31 @@ import (
 // A commit is what a transaction had written when it was asked to commit.
 type commit struct {
 	lease   lease
+	entries []*entry
 	results []*rivertype.JobInsertResult
+}
+
+// answer is for a commit that took effect.
+func (c *commit) answer() {
+	for i, e := range c.entries {
+		e.result = c.results[i]
+	}
+}
+
+// settle ends the doubt on e, if it has one.
+func (t table) settle(ctx context.Context, e *entry) error {
+	if e.doubt == nil {
+		return nil
+	}
+	committed, err := t.tookEffect(ctx, e.doubt)
+	if err != nil {
+		return err
+	}
+	if committed {
+		e.doubt.answer()
+	}
+	e.doubt = nil
+	return nil
 }
 
 // newJobs returns by ID the rows that exist only if c took effect.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf/internal/shell"
 )
@@ -18,10 +19,14 @@ type entry struct {
 	args river.JobArgs
 	opts river.InsertOpts
 
-	// doubt is on the first entry of a batch whose commit is yet to be checked.
-	// The engine brings such a batch back unchanged.
+	result *rivertype.JobInsertResult // nil until the job is in
+
+	// doubt is on the first entry of a call whose commit is yet to be checked.
+	// The engine brings such entries back together.
 	doubt *commit
 }
+
+func (e *entry) isIn() bool { return e.result != nil }
 
 func newEntry(args river.JobArgs, opts *river.InsertOpts) (*entry, error) {
 	if args == nil {

@@ -3,7 +3,6 @@ package riverbatch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,54 +14,38 @@ import (
 	"github.com/sheaf/sheaf/internal/marks"
 )
 
-// An inserter makes one attempt at a time, in one transaction. Its errors tell the
-// engine what to do next: see verdict.
+// An inserter makes one attempt at a time. Its errors tell the engine what to do
+// next: see verdict and partial.
 type inserter struct {
 	table
-	lastTook       time.Duration // the hooks and statements of the last attempt
-	onlyDuplicates bool          // the last attempt succeeded without writing a job
+	lastTook time.Duration // the hooks and statements of the last attempt
+
+	// falseEvidence is set while the engine's latest success wrote no job. The
+	// engine takes any success as proof that the table works, and so as evidence
+	// against a job that fails. But a table that refuses all new rows still skips
+	// duplicates.
+	falseEvidence bool
 }
 
-// insert returns a result for each entry, or why there are none.
+// insert returns a result for each entry that is in, and why the others are not.
 func (in *inserter) insert(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
-	first := entries[0]
-	if first.doubt != nil {
-		if results, err := in.settle(ctx, first); results != nil || err != nil {
-			return results, err
-		}
+	failed := in.write(ctx, entries)
+	if !slices.ContainsFunc(entries, (*entry).isIn) {
+		return nil, in.verdict(failed)
 	}
-	results, failure := in.transact(ctx, entries)
-	if failure == nil {
-		in.onlyDuplicates = !slices.ContainsFunc(results, isNew)
-		return results, nil
+	results := make([]*rivertype.JobInsertResult, len(entries))
+	for i, e := range entries {
+		results[i] = e.result
 	}
-	if first.doubt != nil {
-		results, err := in.settle(ctx, first)
-		if err != nil {
-			return nil, errors.Join(failure.err, err)
-		}
-		if results != nil {
-			return results, nil
-		}
+	in.falseEvidence = !slices.ContainsFunc(results, isNew)
+	if failed != nil {
+		return results, partial(failed, entries)
 	}
-	return nil, in.verdict(failure)
+	return results, nil
 }
 
-func isNew(result *rivertype.JobInsertResult) bool { return !result.UniqueSkippedAsDuplicate }
-
-// settle ends the doubt on e. It returns the results if the commit took effect.
-func (in *inserter) settle(ctx context.Context, e *entry) ([]*rivertype.JobInsertResult, error) {
-	c := e.doubt
-	committed, err := in.tookEffect(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	e.doubt = nil
-	if !committed {
-		return nil, nil
-	}
-	in.onlyDuplicates = false
-	return c.results, nil
+func isNew(result *rivertype.JobInsertResult) bool {
+	return result != nil && !result.UniqueSkippedAsDuplicate
 }
 
 // A failure is how a transaction went wrong.
@@ -71,20 +54,39 @@ type failure struct {
 	culprit culprit
 }
 
-// verdict marks the error of a transaction that is known not to have committed.
+// verdict marks the error of an attempt that has no result.
 func (in *inserter) verdict(f *failure) error {
 	err := marks.Undone(f.err)
-	if f.culprit == onJob {
+	switch {
+	case f.culprit == unsettled:
+		return f.err
+	case f.culprit == onJob:
 		return sheaf.Split(backoff.Permanent(err))
+	case f.culprit == onDatabase, in.falseEvidence:
+		// A failure without Split makes the engine discard its evidence.
+		in.falseEvidence = false
+		return err
 	}
-	// The engine takes any success as evidence against a job that fails. But a
-	// table that refuses all new rows still skips duplicates. After those, an
-	// ordinary failure makes the engine look for new evidence.
-	if f.culprit == onEither && !in.onlyDuplicates {
-		return sheaf.Split(err)
+	return sheaf.Split(err)
+}
+
+// partial fails the entries that are not in. The engine brings those back by
+// themselves, and only then can it halve them, so this error blames none.
+func partial(f *failure, entries []*entry) error {
+	err := f.err
+	if f.culprit == onJob {
+		err = errors.New(err.Error()) // A hook's Permanent would cost them all.
 	}
-	in.onlyDuplicates = false
-	return err
+	if f.culprit != unsettled {
+		err = marks.Undone(err)
+	}
+	errs := make(map[int]error)
+	for i, e := range entries {
+		if !e.isIn() {
+			errs[i] = err
+		}
+	}
+	return &sheaf.PartialError{Errs: errs}
 }
 
 // leastSilence is about how long a dead connection holds up the jobs behind it.
@@ -94,30 +96,4 @@ const leastSilence = 3 * time.Second
 // the server ends one attempt for that, the next is given more time.
 func (in *inserter) newLease() lease {
 	return lease{key: rand.Int64(), silence: leastSilence + 2*in.lastTook.Truncate(time.Second)}
-}
-
-// transact inserts entries. Only if the commit itself fails does it leave a doubt.
-func (in *inserter) transact(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, *failure) {
-	tx, err := in.begin(ctx)
-	if err != nil {
-		return nil, &failure{err, onDatabase}
-	}
-	defer tx.end(ctx)
-	lease := in.newLease()
-	if err := in.database.hold(ctx, tx, lease); err != nil {
-		return nil, &failure{fmt.Errorf("riverbatch: preparing a transaction: %w", err), onDatabase}
-	}
-
-	began := time.Now()
-	results, failed := in.write(ctx, tx, entries)
-	in.lastTook = time.Since(began)
-	if failed != nil {
-		return nil, failed
-	}
-
-	if err := tx.Commit(ctx); err != nil {
-		entries[0].doubt = &commit{lease, results}
-		return nil, &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries)}
-	}
-	return results, nil
 }

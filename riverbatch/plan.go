@@ -9,8 +9,8 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// A plan divides a batch among the calls to River in one transaction. Most
-// batches need one call. Jobs are given by their index in the batch.
+// A plan divides a batch among calls to River. Most batches need one call.
+// Jobs are given by their index in the batch.
 type plan struct {
 	calls [][]int
 	twins []twin
@@ -24,17 +24,17 @@ type step struct {
 	index int
 	turn  int    // the earlier steps with its unique key, which a statement may touch only once
 	group string // its kind, if that has middleware: River shows it all the jobs of a call
-	lock  string // its place in the order of all unique keys; empty if it has none
+	key   string // empty unless it is unique
 }
 
-// newPlan plans the entries with the given indexes. It calls their arguments' methods.
-func newPlan(entries []*entry, indexes []int) plan {
+// newPlan calls the methods of the entries' arguments.
+func newPlan(entries []*entry) plan {
 	var p plan
-	steps := make([]step, 0, len(indexes))
+	steps := make([]step, 0, len(entries))
 	firsts, turns, now := map[string]int{}, map[string]int{}, time.Now()
-	for _, i := range indexes {
-		s := step{index: i, group: groupOf(entries[i].args)}
-		unique := uniquenessOf(entries[i], now)
+	for i, e := range entries {
+		unique := uniquenessOf(e, now)
+		s := step{index: i, group: groupOf(e.args), key: unique.key}
 		if unique.key == "" {
 			steps = append(steps, s)
 			continue
@@ -46,10 +46,6 @@ func newPlan(entries []*entry, indexes []int) plan {
 		firsts[unique.likeness] = i
 		s.turn = turns[unique.key]
 		turns[unique.key]++
-		s.lock = "\x00" + unique.key
-		if !unique.anyKind {
-			s.lock = s.group + s.lock // so that sorting by it keeps a group together
-		}
 		steps = append(steps, s)
 	}
 	slices.SortStableFunc(steps, compareCalls)
@@ -75,19 +71,19 @@ func compareCalls(a, b step) int {
 	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.group, b.group))
 }
 
-// sortUnique has the unique jobs change places. An insert locks each key until it
-// commits, so two that take the same keys in different orders would deadlock.
+// sortUnique has the unique jobs of each call change places. An insert locks each
+// key until it commits, so two that take them in different orders would deadlock.
 func sortUnique(steps []step) {
 	var places []int
 	var unique []step
 	for i, s := range steps {
-		if s.lock != "" {
+		if s.key != "" {
 			places = append(places, i)
 			unique = append(unique, s)
 		}
 	}
 	slices.SortFunc(unique, func(a, b step) int {
-		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.lock, b.lock))
+		return cmp.Or(compareCalls(a, b), cmp.Compare(a.key, b.key))
 	})
 	for n, i := range places {
 		steps[i] = unique[n]

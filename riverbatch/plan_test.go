@@ -3,7 +3,6 @@ package riverbatch
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -34,14 +33,6 @@ func uniqueEntry(args river.JobArgs, by river.UniqueOpts) *entry {
 	return &entry{args: args, opts: river.InsertOpts{UniqueOpts: by}}
 }
 
-func planOf(entries ...*entry) plan {
-	indexes := make([]int, len(entries))
-	for i := range indexes {
-		indexes[i] = i
-	}
-	return newPlan(entries, indexes)
-}
-
 func TestPlan(t *testing.T) {
 	plain, wrapped := &entry{args: order{Of: "a"}}, &entry{args: wrappedOrder{}}
 	unique := func(id, note int) *entry { return uniqueEntry(order{"a", id, note}, river.UniqueOpts{ByArgs: true}) }
@@ -62,7 +53,7 @@ func TestPlan(t *testing.T) {
 		{"a period is part of the key", []*entry{hourly(2), hourly(1), hourly(0)}, "{[[1 0] [2]] []}"},
 		{"middleware gets its own call", []*entry{wrapped, plain, wrapped, plain}, "{[[1 3] [0 2]] []}"},
 	} {
-		if got := fmt.Sprint(planOf(c.entries...)); got != c.want {
+		if got := fmt.Sprint(newPlan(c.entries)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}
@@ -71,28 +62,27 @@ func TestPlan(t *testing.T) {
 // What is no part of a key, such as the note or an excluded kind, must not decide the order.
 func TestEveryPlanLocksKeysInOneOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	var want []string
+	before := map[[2]int]bool{} // whether some call has locked the one key before the other
 	for range 50 {
 		var entries []*entry
-		var keys []string
-		for _, id := range random.Perm(30) {
+		keys := random.Perm(30)
+		for _, id := range keys {
 			choices := []river.JobArgs{order{"a", id, random.Int()}, order{"z", id, random.Int()}, wrappedOrder{id}}
 			args, anyKind := choices[id%3], id%2 == 0
 			if anyKind {
 				args = choices[random.IntN(3)]
 			}
 			entries = append(entries, uniqueEntry(args, river.UniqueOpts{ByArgs: true, ExcludeKind: anyKind}))
-			keys = append(keys, fmt.Sprint(id))
 		}
-		var got []string
-		for _, i := range slices.Concat(planOf(entries...).calls...) {
-			got = append(got, keys[i])
-		}
-		if want == nil {
-			want = got
-		}
-		if !slices.Equal(got, want) {
-			t.Fatalf("one plan locks %v, and another %v", want, got)
+		for _, call := range newPlan(entries).calls {
+			for n, i := range call {
+				for _, j := range call[n+1:] {
+					if before[[2]int{keys[j], keys[i]}] {
+						t.Fatalf("keys %d and %d are locked in both orders", keys[i], keys[j])
+					}
+					before[[2]int{keys[i], keys[j]}] = true
+				}
+			}
 		}
 	}
 }

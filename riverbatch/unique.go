@@ -17,7 +17,6 @@ type uniqueness struct {
 	// insert. It decides the order of jobs, and never that one is a duplicate.
 	key string
 
-	anyKind  bool   // jobs of other kinds can have the key
 	likeness string // equal for jobs that are the same in every way
 }
 
@@ -54,7 +53,6 @@ func uniquenessOf(e *entry, now time.Time) uniqueness {
 	}
 	return uniqueness{
 		key:      key.kind + "&" + key.args + "&" + key.period + "&" + key.queue,
-		anyKind:  by.ExcludeKind,
 		likeness: fmt.Sprintf("%q %#v %#v %s", e.args.Kind(), e.opts, own, args),
 	}
 }

@@ -2,78 +2,125 @@ package riverbatch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf/internal/cause"
 )
 
-// write inserts entries within tx, and returns a result for each.
-func (t table) write(ctx context.Context, tx transaction, entries []*entry) ([]*rivertype.JobInsertResult, *failure) {
-	results := make([]*rivertype.JobInsertResult, len(entries))
-	left := make([]int, len(entries))
-	for i := range left {
-		left[i] = i
+// write gives each entry its result, and stops at the first failure.
+func (in *inserter) write(ctx context.Context, entries []*entry) *failure {
+	for _, e := range entries {
+		if err := in.settle(ctx, e); err != nil {
+			return &failure{err, unsettled}
+		}
 	}
-	for len(left) > 0 {
+	for left := notIn(entries); len(left) > 0; left = notIn(left) {
 		var p plan
 		err := cause.Protect(func() error {
-			p = newPlan(entries, left)
+			p = newPlan(left)
 			return nil
 		})
 		if err != nil {
-			return nil, &failure{err, onJob}
+			return &failure{err, onJob}
 		}
 		for _, indexes := range p.calls {
-			if failed := t.call(ctx, tx, entries, indexes, results); failed != nil {
-				return nil, failed
+			if failed := in.send(ctx, pick(left, indexes)); failed != nil {
+				return failed
 			}
 		}
-		left = answerTwins(p.twins, results)
-	}
-	return results, nil
-}
-
-// call gives River the entries with the given indexes, and fills in their results.
-func (t table) call(ctx context.Context, tx transaction, entries []*entry, indexes []int, results []*rivertype.JobInsertResult) *failure {
-	sent := make([]*entry, len(indexes))
-	for n, i := range indexes {
-		sent[n] = entries[i]
-	}
-	var got []*rivertype.JobInsertResult
-	err := cause.Protect(func() (err error) {
-		got, err = tx.insertMany(ctx, paramsOf(sent))
-		return err
-	})
-	if err != nil {
-		if invalid := validate(ctx, tx, sent); invalid != nil {
-			return &failure{invalid, onJob}
-		}
-		return &failure{err, blame(t.database, err, sent)}
-	}
-	if len(got) != len(sent) || slices.ContainsFunc(got, lacksJob) {
-		return &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(got), len(sent)), onEither}
-	}
-	for n, i := range indexes {
-		results[i] = got[n]
+		answerTwins(left, p.twins)
 	}
 	return nil
 }
 
-func lacksJob(result *rivertype.JobInsertResult) bool { return result == nil || result.Job == nil }
-
-// answerTwins gives each twin the row of its first. It returns those that must be
-// sent after all, because River is not enforcing uniqueness.
-func answerTwins(twins []twin, results []*rivertype.JobInsertResult) (left []int) {
-	for _, t := range twins {
-		job := results[t.first].Job
-		if len(job.UniqueKey) == 0 {
-			left = append(left, t.index)
-			continue
-		}
-		results[t.index] = &rivertype.JobInsertResult{Job: job, UniqueSkippedAsDuplicate: true}
-	}
-	return left
+func notIn(entries []*entry) []*entry {
+	return slices.DeleteFunc(slices.Clone(entries), (*entry).isIn)
 }
+
+func pick(entries []*entry, indexes []int) []*entry {
+	picked := make([]*entry, len(indexes))
+	for n, i := range indexes {
+		picked[n] = entries[i]
+	}
+	return picked
+}
+
+// answerTwins gives each twin the row of its first. If River is not enforcing
+// uniqueness, the twin is left to be sent after all.
+func answerTwins(entries []*entry, twins []twin) {
+	for _, t := range twins {
+		if job := entries[t.first].result.Job; len(job.UniqueKey) > 0 {
+			entries[t.index].result = &rivertype.JobInsertResult{Job: job, UniqueSkippedAsDuplicate: true}
+		}
+	}
+}
+
+// send is transact, and then a first try at settling any doubt that it leaves.
+func (in *inserter) send(ctx context.Context, entries []*entry) *failure {
+	failed := in.transact(ctx, entries)
+	if failed == nil {
+		return nil
+	}
+	if err := in.settle(ctx, entries[0]); err != nil {
+		return &failure{errors.Join(failed.err, err), unsettled}
+	}
+	if entries[0].isIn() {
+		return nil
+	}
+	return failed
+}
+
+// transact makes one call to River, in a transaction of its own: the locks of an
+// earlier call could block a hook for good. Only a failed commit leaves a doubt.
+func (in *inserter) transact(ctx context.Context, entries []*entry) *failure {
+	tx, err := in.begin(ctx)
+	if err != nil {
+		return &failure{err, onDatabase}
+	}
+	defer tx.end(ctx)
+	lease := in.newLease()
+	if err := in.database.hold(ctx, tx, lease); err != nil {
+		return &failure{fmt.Errorf("riverbatch: preparing a transaction: %w", err), onDatabase}
+	}
+
+	began := time.Now()
+	results, failed := in.call(ctx, tx, entries)
+	in.lastTook = time.Since(began)
+	if failed != nil {
+		return failed
+	}
+
+	c := &commit{lease, entries, results}
+	if err := tx.Commit(ctx); err != nil {
+		entries[0].doubt = c
+		return &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries)}
+	}
+	c.answer()
+	return nil
+}
+
+// call gives River the entries, and returns a result for each.
+func (t table) call(ctx context.Context, tx transaction, entries []*entry) ([]*rivertype.JobInsertResult, *failure) {
+	var results []*rivertype.JobInsertResult
+	err := cause.Protect(func() (err error) {
+		results, err = tx.insertMany(ctx, paramsOf(entries))
+		return err
+	})
+	if err != nil {
+		if invalid := validate(ctx, tx, entries); invalid != nil {
+			return nil, &failure{invalid, onJob}
+		}
+		return nil, &failure{err, blame(t.database, err, entries)}
+	}
+	if len(results) != len(entries) || slices.ContainsFunc(results, lacksJob) {
+		return nil, &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries)), onEither}
+	}
+	return results, nil
+}
+
+func lacksJob(result *rivertype.JobInsertResult) bool { return result == nil || result.Job == nil }
