@@ -55,11 +55,15 @@ func (b *Batcher) Add(ctx context.Context, args river.JobArgs, opts *river.Inser
 // It does not wait for company, so jobs share an insert only while an earlier
 // one is running. If ctx ends first, the error matches sheaf.ErrInDoubt and the
 // job is still inserted. An insert hook gets sheaf.ErrReentrant, and should use Add.
+//
+// Insert returns a hook's or middleware's refusal at once, and that of a trigger or
+// constraint once it has lasted for 10 s.
 func (b *Batcher) Insert(ctx context.Context, args river.JobArgs, opts *river.InsertOpts) (*rivertype.JobInsertResult, error) {
 	e, err := newEntry(args, opts)
 	if err != nil {
 		return nil, err
 	}
+	e.awaited = func() bool { return ctx.Err() == nil }
 	return b.batcher.DoNow(shell.Regardless(ctx), e)
 }
 

@@ -19,7 +19,8 @@ import (
 type culprit int
 
 const (
-	onEither   culprit = iota // a trigger, constraint or hook may be refusing one job or all
+	onHook     culprit = iota // a hook or middleware may be refusing one job or all
+	onTable                   // so may a trigger or constraint
 	onJob                     // some job of the batch can never be inserted
 	onDatabase                // any job would have failed
 	unsettled                 // the commit may have taken effect, and the check has failed too

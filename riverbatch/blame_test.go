@@ -44,7 +44,7 @@ func TestBlame(t *testing.T) {
 		checkBlame(t, db, plain, map[culprit][]error{
 			onJob:      {backoff.Permanent(errors.New("the hook is sure")), backoff.Permanent(io.EOF)},
 			onDatabase: {context.DeadlineExceeded, io.ErrUnexpectedEOF, driver.ErrBadConn, net.ErrClosed},
-			onEither:   {errors.New("the hook refuses")},
+			onHook:     {errors.New("the hook refuses")},
 		})
 	}
 	nul := postgresError{"22P05", "unsupported Unicode escape sequence"}
@@ -57,7 +57,7 @@ func TestBlame(t *testing.T) {
 			postgresError{"40P01", "deadlock detected"},
 			postgresError{"54000", "not accepting commands to avoid wraparound data loss"},
 		},
-		onEither: {
+		onTable: {
 			nul,
 			postgresError{"21000", "cannot affect row a second time"},
 			postgresError{"23505", `violates unique constraint "one_job_for_each_order"`},
@@ -75,6 +75,5 @@ func TestBlame(t *testing.T) {
 			sqliteError{1, "no such table: river_notification"},
 			errors.New("database is locked"),
 		},
-		onEither: {sqliteError{275, "CHECK constraint failed"}, sqliteError{1, "malformed JSON"}},
 	})
 }

@@ -16,7 +16,8 @@ type database interface {
 	// tx sees whatever that one committed.
 	awaitEnd(ctx context.Context, tx riverdriver.ExecutorTx, l lease) error
 
-	// blame reads the database's own errors at an insert of entries.
+	// blame reads the database's own errors at an insert of entries. It puts any
+	// other on a hook.
 	blame(err error, entries []*entry) culprit
 }
 

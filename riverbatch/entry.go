@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
@@ -18,6 +19,9 @@ type entry struct {
 	shell.Unattended
 	args river.JobArgs
 	opts river.InsertOpts
+
+	awaited   func() bool // reports whether its Insert is still waiting; nil for an Add
+	refusedAt time.Time   // when the table first refused it alone
 
 	result *rivertype.JobInsertResult // nil until the job is in
 

@@ -31,7 +31,7 @@ type inserter struct {
 func (in *inserter) insert(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
 	failed := in.write(ctx, entries)
 	if !slices.ContainsFunc(entries, (*entry).isIn) {
-		return nil, in.verdict(failed)
+		return nil, in.verdict(failed, entries)
 	}
 	results := make([]*rivertype.JobInsertResult, len(entries))
 	for i, e := range entries {
@@ -55,12 +55,12 @@ type failure struct {
 }
 
 // verdict marks the error of an attempt that has no result.
-func (in *inserter) verdict(f *failure) error {
+func (in *inserter) verdict(f *failure, entries []*entry) error {
 	err := marks.Undone(f.err)
 	switch {
 	case f.culprit == unsettled:
 		return f.err
-	case f.culprit == onJob:
+	case f.culprit == onJob, len(entries) == 1 && goesToCaller(f, entries[0]):
 		return sheaf.Split(backoff.Permanent(err))
 	case f.culprit == onDatabase, in.falseEvidence:
 		// A failure without Split makes the engine discard its evidence.
@@ -68,6 +68,24 @@ func (in *inserter) verdict(f *failure) error {
 		return err
 	}
 	return sheaf.Split(err)
+}
+
+// longestFreeze is how long an Insert waits for a trigger or constraint to relent.
+const longestFreeze = 10 * time.Second
+
+// goesToCaller takes note that e has failed alone, and reports whether its Insert
+// should return that. It needs no evidence: a caller who gets the error still has the job.
+func goesToCaller(f *failure, e *entry) bool {
+	if e.awaited == nil || !e.awaited() {
+		return false
+	}
+	if f.culprit != onTable {
+		return f.culprit == onHook
+	}
+	if e.refusedAt.IsZero() {
+		e.refusedAt = time.Now()
+	}
+	return time.Since(e.refusedAt) >= longestFreeze
 }
 
 // partial fails the entries that are not in. The engine brings those back by

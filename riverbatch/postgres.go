@@ -58,7 +58,7 @@ func (postgres) blame(err error, entries []*entry) culprit {
 		SQLState() string
 	}](err)
 	if !ok {
-		return onEither
+		return onHook
 	}
 	code, text := server.SQLState(), server.Error()
 	switch {
@@ -75,5 +75,5 @@ func (postgres) blame(err error, entries []*entry) culprit {
 	case code == untranslatableCharacter && slices.ContainsFunc(entries, (*entry).hasNUL):
 		return onJob
 	}
-	return onEither
+	return onTable
 }

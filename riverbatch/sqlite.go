@@ -3,11 +3,14 @@ package riverbatch
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivershared/util/dbutil"
+
+	"github.com/sheaf/sheaf/internal/cause"
 )
 
 // sqlite has one writer at a time, so whoever gets the write lock knows that every
@@ -44,5 +47,22 @@ func (sqlite) blame(err error, _ []*entry) culprit {
 	if ok && !slices.Contains([]int{general, tooBig, constraint, mismatch}, coded.Code()&0xff) {
 		return onDatabase
 	}
-	return onEither
+	if isFromSQLite(err) {
+		return onTable
+	}
+	return onHook
+}
+
+// isFromSQLite goes by the package of an error's type, since the drivers' errors
+// have no method in common, and a trigger chooses its own text.
+func isFromSQLite(err error) (found bool) {
+	cause.Walk(err, func(err error) (descend bool) {
+		typ := reflect.TypeOf(err)
+		if typ.Kind() == reflect.Pointer {
+			typ = typ.Elem()
+		}
+		found = found || strings.Contains(typ.PkgPath(), "sqlite")
+		return !found
+	})
+	return found
 }

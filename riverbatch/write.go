@@ -118,7 +118,7 @@ func (t table) call(ctx context.Context, tx transaction, entries []*entry) ([]*r
 		return nil, &failure{err, blame(t.database, err, entries)}
 	}
 	if len(results) != len(entries) || slices.ContainsFunc(results, lacksJob) {
-		return nil, &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries)), onEither}
+		return nil, &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries)), onHook}
 	}
 	return results, nil
 }
