@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"io"
 	"net"
 	"slices"
 
@@ -22,33 +21,40 @@ const (
 	onHook     culprit = iota // a hook or middleware may be refusing one job or all
 	onTable                   // so may a trigger or constraint
 	onJob                     // some job of the batch can never be inserted
+	onTime                    // the server cut the statement short; a smaller one may fit
 	onDatabase                // any job would have failed
 	unsettled                 // the commit may have taken effect, and the check has failed too
 )
 
-// blame reads the error of an insert that River found valid.
-func blame(db database, err error, entries []*entry) culprit {
+// blame reads the error of an insert that River found valid. Connected says that
+// its connection is known to have survived.
+func blame(db database, err error, entries []*entry, connected bool) culprit {
 	switch {
 	case marks.Read(err).Permanent: // A hook is sure.
 		return onJob
-	case isBrokenConnection(err):
+	case isOutage(err):
 		return onDatabase
 	}
-	return db.blame(err, entries)
+	found := db.blame(err, entries)
+	if found == onHook && !connected {
+		return onDatabase
+	}
+	return found
 }
 
-var brokenConnections = []error{
-	context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF,
-	driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone,
-}
+var outages = []error{context.Canceled, context.DeadlineExceeded, driver.ErrBadConn, sql.ErrConnDone}
 
-func isBrokenConnection(err error) bool {
+// isOutage reports whether err is certainly a timeout or a fault of the network.
+// Neither net.Error nor io.EOF would show that: a bad URL or bad JSON gives those.
+func isOutage(err error) bool {
 	var (
-		network net.Error
-		pgx     interface{ SafeToRetry() bool }
+		network *net.OpError
+		lookup  *net.DNSError
+		timed   interface{ Timeout() bool }
 	)
 	is := func(target error) bool { return errors.Is(err, target) }
-	return errors.As(err, &network) || errors.As(err, &pgx) || slices.ContainsFunc(brokenConnections, is)
+	return errors.As(err, &network) || errors.As(err, &lookup) ||
+		errors.As(err, &timed) && timed.Timeout() || slices.ContainsFunc(outages, is)
 }
 
 // validate returns River's objection to any of entries, such as a bad priority.

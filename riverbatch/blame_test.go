@@ -19,19 +19,11 @@ type postgresError struct{ state, text string }
 func (e postgresError) Error() string    { return e.text }
 func (e postgresError) SQLState() string { return e.state }
 
-type sqliteError struct {
-	code int
-	text string
-}
-
-func (e sqliteError) Error() string { return e.text }
-func (e sqliteError) Code() int     { return e.code }
-
 func checkBlame(t *testing.T, db database, job *entry, cases map[culprit][]error) {
 	t.Helper()
 	for want, errs := range cases {
 		for _, err := range errs {
-			if got := blame(db, fmt.Errorf("wrapped: %w", err), []*entry{job}); got != want {
+			if got := blame(db, fmt.Errorf("wrapped: %w", err), []*entry{job}, true); got != want {
 				t.Errorf("%T: blame(%q) = %d, want %d", db, err, got, want)
 			}
 		}
@@ -43,9 +35,12 @@ func TestBlame(t *testing.T) {
 	for _, db := range []database{postgres{}, sqlite{}} {
 		checkBlame(t, db, plain, map[culprit][]error{
 			onJob:      {backoff.Permanent(errors.New("the hook is sure")), backoff.Permanent(io.EOF)},
-			onDatabase: {context.DeadlineExceeded, io.ErrUnexpectedEOF, driver.ErrBadConn, net.ErrClosed},
-			onHook:     {errors.New("the hook refuses")},
+			onDatabase: {context.DeadlineExceeded, driver.ErrBadConn, &net.OpError{Err: net.ErrClosed}},
+			onHook:     {errors.New("the hook refuses"), io.ErrUnexpectedEOF},
 		})
+		if got := blame(db, io.ErrUnexpectedEOF, nil, false); got != onDatabase {
+			t.Errorf("%T: blame for a lost connection = %d", db, got)
+		}
 	}
 	nul := postgresError{"22P05", "unsupported Unicode escape sequence"}
 	checkBlame(t, postgres{}, plain, map[culprit][]error{
@@ -57,6 +52,7 @@ func TestBlame(t *testing.T) {
 			postgresError{"40P01", "deadlock detected"},
 			postgresError{"54000", "not accepting commands to avoid wraparound data loss"},
 		},
+		onTime: {postgresError{"57014", "canceling statement due to statement timeout"}},
 		onTable: {
 			nul,
 			postgresError{"21000", "cannot affect row a second time"},
@@ -70,10 +66,6 @@ func TestBlame(t *testing.T) {
 	checkBlame(t, postgres{}, &entry{args: word("\x00")}, map[culprit][]error{onJob: {nul}})
 	checkBlame(t, postgres{}, &entry{args: word(""), opts: river.InsertOpts{Metadata: []byte(`{"a":"\u0000"}`)}}, map[culprit][]error{onJob: {nul}})
 	checkBlame(t, sqlite{}, plain, map[culprit][]error{
-		onDatabase: {
-			sqliteError{261, "busy while recovering"},
-			sqliteError{1, "no such table: river_notification"},
-			errors.New("database is locked"),
-		},
+		onDatabase: {errors.New("no such table: river_notification"), errors.New("database is locked")},
 	})
 }

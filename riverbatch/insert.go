@@ -62,7 +62,9 @@ func (in *inserter) verdict(f *failure, entries []*entry) error {
 		return f.err
 	case f.culprit == onJob, len(entries) == 1 && goesToCaller(f, entries[0]):
 		return sheaf.Split(backoff.Permanent(err))
-	case f.culprit == onDatabase, in.falseEvidence:
+	case f.culprit == onTime && len(entries) > 1:
+		return sheaf.Split(err) // Only a lone job can be given up for a Split.
+	case f.culprit == onTime, f.culprit == onDatabase, in.falseEvidence:
 		// A failure without Split makes the engine discard its evidence.
 		in.falseEvidence = false
 		return err

@@ -40,6 +40,7 @@ const (
 	uniqueViolation         = "23505"
 	checkViolation          = "23514"
 	programLimitExceeded    = "54000"
+	queryCanceled           = "57014"
 )
 
 // serverClasses are the classes of codes that concern the connection, the
@@ -62,6 +63,8 @@ func (postgres) blame(err error, entries []*entry) culprit {
 	}
 	code, text := server.SQLState(), server.Error()
 	switch {
+	case code == queryCanceled:
+		return onTime
 	case slices.Contains(serverClasses, code[:min(len(code), 2)]):
 		return onDatabase
 	case code == sequenceExhausted, code == programLimitExceeded && strings.Contains(text, "wraparound"):

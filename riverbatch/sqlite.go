@@ -2,7 +2,6 @@ package riverbatch
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,19 +31,12 @@ func (s sqlite) awaitEnd(ctx context.Context, tx riverdriver.ExecutorTx, _ lease
 var sqliteOutages = []string{
 	"database is locked", "database table is locked", "database or disk is full",
 	"disk I/O error", "readonly database", "disk image is malformed", "no such table",
+	"unable to open database file", "file is not a database", "locking protocol",
 }
 
 func (sqlite) blame(err error, _ []*entry) culprit {
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	if slices.ContainsFunc(sqliteOutages, says) {
-		return onDatabase
-	}
-	const general, tooBig, constraint, mismatch = 1, 18, 19, 20
-	coded, ok := errors.AsType[interface {
-		error
-		Code() int
-	}](err)
-	if ok && !slices.Contains([]int{general, tooBig, constraint, mismatch}, coded.Code()&0xff) {
 		return onDatabase
 	}
 	if isFromSQLite(err) {

@@ -98,7 +98,7 @@ func (in *inserter) transact(ctx context.Context, entries []*entry) *failure {
 	c := &commit{lease, entries, results}
 	if err := tx.Commit(ctx); err != nil {
 		entries[0].doubt = c
-		return &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries)}
+		return &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries, false)}
 	}
 	c.answer()
 	return nil
@@ -115,7 +115,9 @@ func (t table) call(ctx context.Context, tx transaction, entries []*entry) ([]*r
 		if invalid := validate(ctx, tx, entries); invalid != nil {
 			return nil, &failure{invalid, onJob}
 		}
-		return nil, &failure{err, blame(t.database, err, entries)}
+		// An early end of input may be a hook's, or the connection's. The rollback tells which.
+		connected := tx.Rollback(ctx) == nil
+		return nil, &failure{err, blame(t.database, err, entries, connected)}
 	}
 	if len(results) != len(entries) || slices.ContainsFunc(results, lacksJob) {
 		return nil, &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries)), onHook}
