@@ -2,6 +2,7 @@ package riverbatch
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -31,7 +32,8 @@ type step struct {
 func newPlan(entries []*entry) plan {
 	var p plan
 	steps := make([]step, 0, len(entries))
-	firsts, turns, now := map[string]int{}, map[string]int{}, time.Now()
+	alike := map[string][]int{} // the steps so far, by likeness
+	turns, now := map[string]int{}, time.Now()
 	for i, e := range entries {
 		unique := uniquenessOf(e, now)
 		s := step{index: i, group: groupOf(e.args), key: unique.key}
@@ -39,11 +41,14 @@ func newPlan(entries []*entry) plan {
 			steps = append(steps, s)
 			continue
 		}
-		if first, ok := firsts[unique.likeness]; ok {
-			p.twins = append(p.twins, twin{i, first})
+		// A hook can make a key from fields that the JSON leaves out.
+		earlier := alike[unique.likeness]
+		sameArgs := func(j int) bool { return reflect.DeepEqual(entries[j].args, e.args) }
+		if n := slices.IndexFunc(earlier, sameArgs); n >= 0 {
+			p.twins = append(p.twins, twin{i, earlier[n]})
 			continue
 		}
-		firsts[unique.likeness] = i
+		alike[unique.likeness] = append(earlier, i)
 		s.turn = turns[unique.key]
 		turns[unique.key]++
 		steps = append(steps, s)

@@ -17,7 +17,7 @@ type uniqueness struct {
 	// insert. It decides the order of jobs, and never that one is a duplicate.
 	key string
 
-	likeness string // equal for jobs that are the same in every way
+	likeness string // equal for jobs with the same kind, options and JSON
 }
 
 func uniquenessOf(e *entry, now time.Time) uniqueness {
