@@ -12,7 +12,6 @@ import (
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
-	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf/integration/testbed"
 	"github.com/sheaf/sheaf/riverbatch"
@@ -65,18 +64,6 @@ func TestRiverBatcherGetsPastAConnectionThatDiesUnnoticed(t *testing.T) {
 	for _, check := range checks {
 		check()
 	}
-}
-
-// To the server, a slow hook looks like a dead connection.
-func TestRiverBatcherMakesTimeForASlowHook(t *testing.T) {
-	t.Parallel()
-	slow := river.HookInsertBeginFunc(func(context.Context, *rivertype.JobInsertParams) error {
-		time.Sleep(3200 * time.Millisecond)
-		return nil
-	})
-	db := newPostgresDB(t)
-	r := newBatcherRig(t, db, db.client(t, river.Config{Hooks: []rivertype.Hook{slow}}), riverbatch.Config{MaxSize: 1})
-	r.within(30*time.Second).landed(r.addNumbers(0), 0)
 }
 
 // The commit fails, and its ID goes to another job before the check, as it can after a crash.

@@ -2,7 +2,6 @@ package riverbatch
 
 import (
 	"context"
-	"time"
 
 	"github.com/riverqueue/river/riverdriver"
 )
@@ -16,13 +15,11 @@ type database interface {
 	// tx sees whatever that one committed.
 	awaitEnd(ctx context.Context, tx riverdriver.ExecutorTx, l lease) error
 
+	// endedIdle reports whether err, after a long enough silence, shows that the
+	// server has ended the transaction for it.
+	endedIdle(err error) bool
+
 	// blame reads the database's own errors at an insert of entries. It puts any
 	// other on a hook.
 	blame(err error, entries []*entry) culprit
-}
-
-// A lease names a transaction, and limits how long it can outlive its connection.
-type lease struct {
-	key     int64
-	silence time.Duration // the longest wait for its next statement
 }

@@ -3,7 +3,6 @@ package riverbatch
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 // next: see verdict and partial.
 type inserter struct {
 	table
-	lastTook time.Duration // the hooks and statements of the last attempt
+	silence time.Duration // for each lease; zero means leastSilence
 
 	// falseEvidence is set while the engine's latest success wrote no job. The
 	// engine takes any success as proof that the table works, and so as evidence
@@ -107,13 +106,4 @@ func partial(f *failure, entries []*entry) error {
 		}
 	}
 	return &sheaf.PartialError{Errs: errs}
-}
-
-// leastSilence is about how long a dead connection holds up the jobs behind it.
-const leastSilence = 3 * time.Second
-
-// newLease allows for slow hooks, which run while the transaction is silent. If
-// the server ends one attempt for that, the next is given more time.
-func (in *inserter) newLease() lease {
-	return lease{key: rand.Int64(), silence: leastSilence + 2*in.lastTook.Truncate(time.Second)}
 }

@@ -2,11 +2,13 @@ package riverbatch
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/riverqueue/river/riverdriver"
 )
@@ -39,6 +41,7 @@ const (
 	untranslatableCharacter = "22P05"
 	uniqueViolation         = "23505"
 	checkViolation          = "23514"
+	idleInTransaction       = "25P03"
 	programLimitExceeded    = "54000"
 	queryCanceled           = "57014"
 )
@@ -53,11 +56,24 @@ var (
 	jobChecks  = regexp.MustCompile(`\b(kind_length|max_attempts_is_positive)\b`)
 )
 
+type serverError interface {
+	error
+	SQLState() string
+}
+
+// The server's last words can be lost: lib/pq drops them, and a long statement can
+// fail in the sending. Then there is only a connection that was found closed.
+var foundClosed = []error{driver.ErrBadConn, syscall.EPIPE, syscall.ECONNRESET}
+
+func (postgres) endedIdle(err error) bool {
+	if server, ok := errors.AsType[serverError](err); ok {
+		return server.SQLState() == idleInTransaction
+	}
+	return slices.ContainsFunc(foundClosed, func(target error) bool { return errors.Is(err, target) })
+}
+
 func (postgres) blame(err error, entries []*entry) culprit {
-	server, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err)
+	server, ok := errors.AsType[serverError](err)
 	if !ok {
 		return onHook
 	}

@@ -27,6 +27,8 @@ func (s sqlite) awaitEnd(ctx context.Context, tx riverdriver.ExecutorTx, _ lease
 	return tx.Exec(ctx, "UPDATE "+name+" SET kind = kind WHERE false")
 }
 
+func (sqlite) endedIdle(error) bool { return false }
+
 // sqliteOutages are known by their texts, since not every driver has a method for the code.
 var sqliteOutages = []string{
 	"database is locked", "database table is locked", "database or disk is full",

@@ -89,15 +89,21 @@ func (in *inserter) transact(ctx context.Context, entries []*entry) *failure {
 	}
 
 	began := time.Now()
-	results, failed := in.call(ctx, tx, entries)
-	in.lastTook = time.Since(began)
-	if failed != nil {
-		return failed
+	results, err := call(ctx, tx, entries)
+	if err != nil {
+		if invalid := validate(ctx, tx, entries); invalid != nil {
+			return &failure{invalid, onJob}
+		}
+		// An early end of input may be a hook's, or the connection's. The rollback tells which.
+		lost := tx.Rollback(ctx)
+		in.allowForHooks(lease, began, errors.Join(err, lost))
+		return &failure{err, blame(in.database, err, entries, lost == nil)}
 	}
 
 	c := &commit{lease, entries, results}
 	if err := tx.Commit(ctx); err != nil {
 		entries[0].doubt = c
+		in.allowForHooks(lease, began, err)
 		return &failure{fmt.Errorf("riverbatch: committing: %w", err), blame(in.database, err, entries, false)}
 	}
 	c.answer()
@@ -105,24 +111,15 @@ func (in *inserter) transact(ctx context.Context, entries []*entry) *failure {
 }
 
 // call gives River the entries, and returns a result for each.
-func (t table) call(ctx context.Context, tx transaction, entries []*entry) ([]*rivertype.JobInsertResult, *failure) {
-	var results []*rivertype.JobInsertResult
-	err := cause.Protect(func() (err error) {
+func call(ctx context.Context, tx transaction, entries []*entry) (results []*rivertype.JobInsertResult, err error) {
+	err = cause.Protect(func() (err error) {
 		results, err = tx.insertMany(ctx, paramsOf(entries))
 		return err
 	})
-	if err != nil {
-		if invalid := validate(ctx, tx, entries); invalid != nil {
-			return nil, &failure{invalid, onJob}
-		}
-		// An early end of input may be a hook's, or the connection's. The rollback tells which.
-		connected := tx.Rollback(ctx) == nil
-		return nil, &failure{err, blame(t.database, err, entries, connected)}
+	if err == nil && (len(results) != len(entries) || slices.ContainsFunc(results, lacksJob)) {
+		return nil, fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries))
 	}
-	if len(results) != len(entries) || slices.ContainsFunc(results, lacksJob) {
-		return nil, &failure{fmt.Errorf("riverbatch: middleware gave %d results for %d jobs, or an empty one", len(results), len(entries)), onHook}
-	}
-	return results, nil
+	return results, err
 }
 
 func lacksJob(result *rivertype.JobInsertResult) bool { return result == nil || result.Job == nil }
