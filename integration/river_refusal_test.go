@@ -12,6 +12,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
+	"github.com/sheaf/sheaf/backoff"
 	"github.com/sheaf/sheaf/riverbatch"
 )
 
@@ -35,6 +36,21 @@ func TestRiverBatcherInsertReturnsAHooksRefusal(t *testing.T) {
 		}
 		r.must(r.Close(r.ctx))
 	})
+}
+
+func TestRiverBatcherInsertWaitsOutAHooksPause(t *testing.T) {
+	t.Parallel()
+	var paused atomic.Bool
+	cfg := withHook(func(context.Context, *rivertype.JobInsertParams) error {
+		if paused.Swap(true) {
+			return nil
+		}
+		return backoff.RetryAfter(time.Millisecond, errors.New("not now"))
+	})
+	db := newSQLiteDB(t)
+	r := newBatcherRig(t, db, db.client(t, cfg), riverbatch.Config{})
+	_, err := r.Insert(r.ctx, numberedJob{}, nil)
+	r.must(err)
 }
 
 func TestRiverBatcherKeepsARefusedJobWhoseInsertHasReturned(t *testing.T) {

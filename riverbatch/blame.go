@@ -29,10 +29,10 @@ const (
 // blame reads the error of an insert that River found valid. Connected says that
 // its connection is known to have survived.
 func blame(db database, err error, entries []*entry, connected bool) culprit {
-	switch {
-	case marks.Read(err).Permanent: // A hook is sure.
+	switch reading := marks.Read(err); {
+	case reading.Permanent: // A hook is sure.
 		return onJob
-	case isOutage(err):
+	case reading.Throttled, isOutage(err):
 		return onDatabase
 	}
 	found := db.blame(err, entries)
