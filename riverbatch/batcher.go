@@ -15,8 +15,8 @@ import (
 //
 // While the database is down or refuses every job, the jobs are kept and tried
 // again. An invalid job fails alone, at once. One that a hook, trigger or
-// constraint refuses fails once another has gone in, which may overtake it. A hook
-// that is sure can say so with backoff.Permanent.
+// constraint refuses fails once another has gone in, which may overtake it; but see
+// [Batcher.Insert]. A hook that is sure can say so with backoff.Permanent.
 //
 // Insert hooks and middleware run on every attempt, so a job that one of them
 // adds should be unique. If they return a network error or a timeout, it counts as
