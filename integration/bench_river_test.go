@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -55,17 +57,18 @@ func enqueue[Receipt any](b *testing.B, pool *pgxpool.Pool, client riverbatch.Cl
 	checkArrived(b, jobs)
 }
 
-// A flakyClient fails every other insert before it reaches the database.
-type flakyClient struct {
-	riverbatch.Client
-	flake
-}
-
-func (c *flakyClient) InsertMany(ctx context.Context, params []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) {
-	if err := c.next(); err != nil {
-		return nil, &net.OpError{Op: "dial", Err: err}
+// newFlakyClient returns a client that fails every other insert before its statement.
+func newFlakyClient(b *testing.B, pool *pgxpool.Pool) riverbatch.Client {
+	var inserts flake
+	fail := func(ctx context.Context, _ []*rivertype.JobInsertParams, insert func(context.Context) ([]*rivertype.JobInsertResult, error)) ([]*rivertype.JobInsertResult, error) {
+		if err := inserts.next(); err != nil {
+			return nil, &net.OpError{Op: "dial", Err: err}
+		}
+		return insert(ctx)
 	}
-	return c.Client.InsertMany(ctx, params)
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{Middleware: []rivertype.Middleware{river.JobInsertMiddlewareFunc(fail)}})
+	check(b, err)
+	return client
 }
 
 func BenchmarkRiver(b *testing.B) {
@@ -78,9 +81,61 @@ func BenchmarkRiver(b *testing.B) {
 		})
 	}
 	b.Run("call=Add,flaky/size=333/producers=200", func(b *testing.B) {
-		enqueue(b, pool, &flakyClient{Client: client}, 333, 200, (*riverbatch.Batcher).Add)
+		enqueue(b, pool, newFlakyClient(b, pool), 333, 200, (*riverbatch.Batcher).Add)
 	})
 	b.Run("call=Insert/size=100/producers=64", func(b *testing.B) {
 		enqueue(b, pool, client, 100, 64, (*riverbatch.Batcher).Insert)
 	})
+}
+
+// BenchmarkRiverUnique has three processes add the same 100 unique jobs, each in
+// an order of its own. An operation is all 300 adds.
+func BenchmarkRiverUnique(b *testing.B) {
+	const processes, shared = 3, 100
+	pool := newRiverDatabase(b)
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{})
+	check(b, err)
+	opts := &river.InsertOpts{UniqueOpts: river.UniqueOpts{ByArgs: true}}
+
+	single := func(ctx context.Context, jobs []job) error {
+		for _, args := range jobs {
+			if _, err := client.Insert(ctx, args, opts); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	batched := func(ctx context.Context, jobs []job) error {
+		batcher, err := riverbatch.New(client, riverbatch.Config{})
+		if err != nil {
+			return err
+		}
+		for _, args := range jobs {
+			if _, err := batcher.Add(ctx, args, opts); err != nil {
+				return err
+			}
+		}
+		return batcher.Close(ctx)
+	}
+	run := func(b *testing.B, insert func(context.Context, []job) error) {
+		_, err := pool.Exec(b.Context(), "TRUNCATE river_job CASCADE")
+		check(b, err)
+		for first := 0; b.Loop(); first += shared {
+			var adding sync.WaitGroup
+			for range processes {
+				var jobs []job
+				for _, n := range rand.Perm(shared) {
+					jobs = append(jobs, job{first + n})
+				}
+				adding.Go(func() {
+					if err := insert(b.Context(), jobs); err != nil {
+						b.Error(err)
+					}
+				})
+			}
+			adding.Wait()
+		}
+	}
+	b.Run("call=Add", func(b *testing.B) { run(b, batched) })
+	b.Run("call=Client.Insert", func(b *testing.B) { run(b, single) })
 }

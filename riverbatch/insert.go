@@ -2,110 +2,108 @@ package riverbatch
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/sheaf/sheaf"
 	"github.com/sheaf/sheaf/backoff"
-	"github.com/sheaf/sheaf/internal/cause"
+	"github.com/sheaf/sheaf/internal/marks"
 )
 
-// An inserter makes one attempt at a time. Its errors steer the engine: Split
-// where a job is at fault, and any other to have the same jobs tried again.
+// An inserter makes one attempt at a time. Its errors tell the engine what to do
+// next: see verdict and partial.
 type inserter struct {
-	client  Client
-	dialect dialect
+	table
+	silence time.Duration // for each lease; zero means leastSilence
+
+	// falseEvidence is set while the engine's latest success wrote no job. The
+	// engine takes any success as proof that the table works, and so as evidence
+	// against a job that fails. But a table that refuses all new rows still skips
+	// duplicates.
+	falseEvidence bool
 }
 
-// An attempt is one call of InsertMany.
-type attempt struct {
-	token        string
-	began, ended time.Time
-	mayCommit    bool // the connection broke, so the transaction could still be open
+// insert returns a result for each entry that is in, and why the others are not.
+func (in *inserter) insert(ctx context.Context, entries []*entry) ([]*rivertype.JobInsertResult, error) {
+	failed := in.write(ctx, entries)
+	if !slices.ContainsFunc(entries, (*entry).isIn) {
+		return nil, in.verdict(failed, entries)
+	}
+	results := make([]*rivertype.JobInsertResult, len(entries))
+	for i, e := range entries {
+		results[i] = e.result
+	}
+	in.falseEvidence = !slices.ContainsFunc(results, isNew)
+	if failed != nil {
+		return results, partial(failed, entries)
+	}
+	return results, nil
 }
 
-// insert gives each entry a result, or returns why it could not.
-func (in *inserter) insert(ctx context.Context, entries []*entry) error {
-	if err := in.settleDoubts(ctx, entries); err != nil {
+func isNew(result *rivertype.JobInsertResult) bool {
+	return result != nil && !result.UniqueSkippedAsDuplicate
+}
+
+// A failure is how a transaction went wrong.
+type failure struct {
+	err     error
+	culprit culprit
+}
+
+// verdict marks the error of an attempt that has no result.
+func (in *inserter) verdict(f *failure, entries []*entry) error {
+	err := marks.Undone(f.err)
+	switch {
+	case f.culprit == unsettled:
+		return f.err
+	case f.culprit == onJob, len(entries) == 1 && goesToCaller(f, entries[0]):
+		return sheaf.Split(backoff.Permanent(err))
+	case f.culprit == onTime && len(entries) > 1:
+		return sheaf.Split(err) // Only a lone job can be given up for a Split.
+	case f.culprit == onTime, f.culprit == onDatabase, in.falseEvidence:
+		// A failure without Split makes the engine discard its evidence.
+		in.falseEvidence = false
 		return err
 	}
-	for slices.ContainsFunc(entries, unanswered) {
-		// A job whose hook or encoder panics must not block those behind it.
-		err := cause.Protect(func() error { return in.insertOnce(ctx, entries) })
-		if err == nil {
-			continue
-		}
-		switch blame(err) {
-		case onDatabase:
-			return err
-		case onJob:
-			for _, e := range entries {
-				e.doubt = nil
-			}
-			return sheaf.Split(backoff.Permanent(err))
-		}
-		// An error of River's or a hook's, or a broken connection in a guise that
-		// we do not know. A job is blamed only if the database answers meanwhile,
-		// and the job then fails alone a second time.
-		if lookupErr := in.settleDoubts(ctx, entries); lookupErr != nil {
-			return errors.Join(err, lookupErr)
-		}
-		if first := entries[0]; slices.ContainsFunc(entries, unanswered) && (len(entries) > 1 || first.suspect) {
-			return sheaf.Split(backoff.Permanent(err))
-		}
-		entries[0].suspect = true
-	}
-	return nil
+	return sheaf.Split(err)
 }
 
-func unanswered(e *entry) bool { return e.result == nil }
+// longestFreeze is how long an Insert waits for a trigger or constraint to relent.
+const longestFreeze = 10 * time.Second
 
-// insertOnce inserts the entries that have no result. The database refuses two
-// equal unique jobs in one statement, so only the first of them is sent.
-func (in *inserter) insertOnce(ctx context.Context, entries []*entry) error {
-	var sent []*entry
-	firsts, twins := map[string]*entry{}, map[*entry]*entry{}
-	for _, e := range entries {
-		if !unanswered(e) {
-			continue
-		}
-		if likeness := e.likeness(); likeness != "" {
-			if twins[e] = firsts[likeness]; twins[e] != nil {
-				continue
-			}
-			firsts[likeness] = e
-		}
-		sent = append(sent, e)
+// goesToCaller takes note that e has failed alone, and reports whether its Insert
+// should return that. It needs no evidence: a caller who gets the error still has the job.
+func goesToCaller(f *failure, e *entry) bool {
+	if e.awaited == nil || !e.awaited() {
+		return false
 	}
+	if f.culprit != onTable {
+		return f.culprit == onHook
+	}
+	if e.refusedAt.IsZero() {
+		e.refusedAt = time.Now()
+	}
+	return time.Since(e.refusedAt) >= longestFreeze
+}
 
-	a := &attempt{token: rand.Text(), began: time.Now()}
-	params, opts := make([]river.InsertManyParams, len(sent)), make([]river.InsertOpts, len(sent))
-	for i, e := range sent {
-		e.doubt, e.index, opts[i] = a, i, e.marked(a, i)
-		params[i] = river.InsertManyParams{Args: e.args, InsertOpts: &opts[i]}
+// partial fails the entries that are not in. The engine brings those back by
+// themselves, and only then can it halve them, so this error blames none.
+func partial(f *failure, entries []*entry) error {
+	err := f.err
+	if f.culprit == onJob {
+		err = errors.New(err.Error()) // A hook's Permanent would cost them all.
 	}
-	results, err := in.client.InsertMany(ctx, params)
-	if err != nil {
-		a.ended, a.mayCommit = time.Now(), mayStillCommit(err)
-		return err
+	if f.culprit != unsettled {
+		err = marks.Undone(err)
 	}
-	if len(results) != len(sent) || slices.Contains(results, nil) {
-		return fmt.Errorf("riverbatch: InsertMany gave %d results for %d jobs, or a nil one", len(results), len(sent))
-	}
-	for i, e := range sent {
-		e.result, e.doubt = results[i], nil
-	}
-	for twin, first := range twins {
-		// Without a key River is not enforcing uniqueness, and the twin goes next.
-		if first != nil && len(first.result.Job.UniqueKey) > 0 {
-			twin.result = &rivertype.JobInsertResult{Job: first.result.Job, UniqueSkippedAsDuplicate: true}
+	errs := make(map[int]error)
+	for i, e := range entries {
+		if !e.isIn() {
+			errs[i] = err
 		}
 	}
-	return nil
+	return &sheaf.PartialError{Errs: errs}
 }
